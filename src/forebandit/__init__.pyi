@@ -1,0 +1,10 @@
+from . import forecast as forecast
+from . import lab as lab
+from . import query as query
+from . import sources as sources
+from . import vm as vm
+from .errors import ForebanditError as ForebanditError
+from .errors import InputError as InputError
+from .errors import MissingExtraError as MissingExtraError
+from .state import load as load
+from .state import save as save

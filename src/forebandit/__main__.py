@@ -1,0 +1,3 @@
+from forebandit.cli.main import main
+
+main()

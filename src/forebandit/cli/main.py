@@ -1,0 +1,28 @@
+"""The `forebandit` command. Command modules import what is heavy only when they run."""
+
+import sys
+
+import typer
+
+from forebandit.errors import ForebanditError
+
+app = typer.Typer(
+    help="Bandits for decisions made before their context is known. Try: forebandit demo",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+
+@app.callback()
+def _group() -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        app(prog_name="forebandit")
+    except ForebanditError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,54 @@
+"""The errors that forebandit raises, and the checks that every layer shares."""
+
+import importlib
+import math
+from numbers import Integral, Real
+from types import ModuleType
+
+
+class ForebanditError(Exception):
+    """The base of all our errors."""
+
+
+class InputError(ForebanditError, ValueError):
+    """Bad input. The message names the cause and the remedy, and nothing was changed."""
+
+
+class MissingExtraError(ForebanditError):
+    """A feature needs an optional dependency. The message gives the install command."""
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise MissingExtraError(
+            f"this needs {module}, which is not installed; "
+            f"in the forebandit checkout, run: pip install '.[{extra}]'"
+        ) from error
+
+
+def finite(
+    value: object, name: str, low: float = -math.inf, high: float = math.inf, *, above: bool = False
+) -> float:
+    """`value` as a finite float in [low, high], or in (low, high] with `above`."""
+    try:
+        number = math.nan if isinstance(value, str | bytes) else float(value)  # type: ignore[arg-type]
+    except (TypeError, ValueError, OverflowError):
+        number = math.nan
+    if math.isfinite(number) and low <= number <= high and not (above and number == low):
+        return number
+    limits = [f"{'above' if above else 'at least'} {low:g}"] if low > -math.inf else []
+    limits += [f"at most {high:g}"] if high < math.inf else []
+    shown = value if isinstance(value, Real) else repr(value)
+    wanted = ", ".join(["a finite number", *limits])
+    raise InputError(f"{name} must be {wanted}; got {shown!s:.60}")
+
+
+def whole(value: object, name: str, low: int = 0, high: float = math.inf) -> int:
+    """`value` as an integer in [low, high]."""
+    if isinstance(value, Integral) and not isinstance(value, bool) and low <= int(value) <= high:
+        return int(value)
+    limits = f"from {low} to {high:,}" if high < math.inf else f"of at least {low}"
+    raise InputError(f"{name} must be a whole number {limits}; got {value!r:.60}")

@@ -1,0 +1,1 @@
+"""What context is coming."""

@@ -1,0 +1,49 @@
+"""The one way that functions are compiled: cached on disk, and announced when it happens."""
+
+import functools
+import hashlib
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core.caching import FunctionCache
+from numba.core.dispatcher import Dispatcher
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Not nnan or ninf: those let the compiler delete our checks for NaN and infinity.
+_FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
+
+
+@functools.cache
+def _source_digest(module_name: str) -> str:
+    """Covers the modules whose compiled functions this one calls, which Numba's stamp does not."""
+    module = sys.modules[module_name]
+    callees = {v.__module__ for v in vars(module).values() if isinstance(v, Dispatcher)}
+    others = "".join(_source_digest(name) for name in sorted(callees - {module_name}))
+    return hashlib.sha256(Path(str(module.__file__)).read_bytes() + others.encode()).hexdigest()
+
+
+@functools.cache
+def _announce() -> None:
+    print("forebandit: compiling for this machine; this happens once.", file=sys.stderr)
+
+
+class _Cache(FunctionCache):
+    def _index_key(self, sig: Any, codegen: Any) -> Any:
+        return super()._index_key(sig, codegen), _source_digest(self._py_func.__module__)
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        found = super().load_overload(sig, target_context)
+        if found is None:
+            _announce()
+        return found
+
+
+def compiled(function: Function) -> Function:
+    """Compile `function` with Numba on its first call. Division by zero follows NumPy."""
+    dispatcher = numba.njit(fastmath=_FAST_MATH, error_model="numpy")(function)
+    dispatcher._cache = _Cache(function)
+    return cast(Function, dispatcher)

@@ -1,0 +1,1 @@
+"""How well it would have done: scenarios, backtests, bounds, off-policy estimates, sweeps."""

@@ -1,0 +1,1 @@
+"""Running an agent unattended: config, journal, hooks."""

@@ -1,0 +1,1 @@
+"""What reward is to be expected, and how surely."""

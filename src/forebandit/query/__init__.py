@@ -1,0 +1,1 @@
+"""Whether the expert is worth asking."""

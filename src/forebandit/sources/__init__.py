@@ -1,0 +1,1 @@
+"""How traces, catalogues and logs get in and out."""

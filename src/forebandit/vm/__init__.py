@@ -1,0 +1,1 @@
+"""What instance types cost."""
