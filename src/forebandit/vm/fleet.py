@@ -1,0 +1,125 @@
+"""What an autoscaled fleet of one instance type costs in an hour."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from forebandit.arrays import Floats
+from forebandit.errors import InputError, finite, whole
+from forebandit.jit import compiled
+from forebandit.state import saved
+from forebandit.vm.instances import InstanceType, checked_types
+
+
+@compiled
+def hourly_cost(
+    busy: float, capacity: float, price: float, utilisation: float, weight: float, fewest: float
+) -> tuple[float, float, float]:
+    """Instances, bill and latency penalty of one type, with `busy` and `capacity` in vCPUs."""
+    # The margin keeps rounding error from starting an instance when the load fits exactly.
+    count = max(np.ceil(busy / (capacity * utilisation) - 1e-9), fewest)
+    return count, price * count, weight * busy / (capacity - busy / count)
+
+
+@compiled
+def _tabulate(
+    busy: Floats, capacities: Floats, prices: Floats, utilisation: float, weight: float,
+    fewest: float, out: Floats,
+) -> None:  # fmt: skip
+    for row in range(len(busy)):
+        for arm in range(len(prices)):
+            out[0, row, arm], out[1, row, arm], out[2, row, arm] = hourly_cost(
+                busy[row], capacities[arm], prices[arm], utilisation, weight, fewest
+            )
+
+
+@saved("vm.Fleet")
+class Fleet:
+    """The cost of serving a load with each type, under an autoscaler.
+
+    A type that serves μ = capacity·per_vcpu runs N = ⌈x/(μ·utilisation)⌉ instances at load x, and
+    at least `min_instances`. An hour costs the bill, price·N, plus the latency penalty,
+    delay_weight·x/(μ − x/N). Each method takes n loads and gives an (n, types) array.
+
+    >>> from forebandit.vm import C4
+    >>> Fleet(C4).instances([10.0])
+    array([[9., 5., 3., 2., 1.]])
+    >>> Fleet(C4).cost([10.0]).round(2)
+    array([[2.99, 2.08, 1.85, 2.15, 2.06]])
+    """
+
+    def __init__(
+        self,
+        types: Iterable[InstanceType],
+        per_vcpu: float = 1.0,
+        utilisation: float = 0.6,
+        delay_weight: float = 1 / 6,
+        min_instances: int = 1,
+    ) -> None:
+        self.types = checked_types(types)
+        self.per_vcpu = finite(per_vcpu, "the load per vCPU", 0, above=True)
+        self.utilisation = finite(
+            utilisation, "the utilisation target (0.6 means 60%)", 0, 0.99, above=True
+        )
+        self.delay_weight = finite(delay_weight, "the delay weight", 0)
+        self.min_instances = whole(min_instances, "the minimum instance count", 1, 10**6)
+        self.capacities: Floats = np.array([each.capacity for each in self.types], np.float64)
+        self.prices: Floats = np.array([each.price for each in self.types], np.float64)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(each.name for each in self.types)
+
+    def with_types(self, types: Iterable[InstanceType]) -> "Fleet":
+        """The same autoscaler, choosing among other types."""
+        return Fleet(types, self.per_vcpu, self.utilisation, self.delay_weight, self.min_instances)
+
+    def instances(self, load: ArrayLike) -> Floats:
+        return np.asarray(self._table(load)[0])
+
+    def bill(self, load: ArrayLike) -> Floats:
+        return np.asarray(self._table(load)[1])
+
+    def penalty(self, load: ArrayLike) -> Floats:
+        return np.asarray(self._table(load)[2])
+
+    def cost(self, load: ArrayLike) -> Floats:
+        table = self._table(load)
+        return np.asarray(table[1] + table[2])
+
+    def _table(self, load: ArrayLike) -> Floats:
+        try:
+            loads = np.atleast_1d(np.asarray(load, np.float64))
+        except (TypeError, ValueError) as error:
+            raise InputError(f"a load must be a number; got {load!r:.60}") from error
+        if loads.ndim != 1:
+            raise InputError(f"loads must be one number an hour; got the shape {loads.shape}")
+        if (wrong := ~((loads >= 0) & (loads < math.inf))).any():
+            finite(loads[wrong][0], "a load", 0)
+        table = np.empty((3, len(loads), len(self.types)))
+        _tabulate(
+            loads / self.per_vcpu, self.capacities, self.prices, self.utilisation,
+            self.delay_weight, float(self.min_instances), table,
+        )  # fmt: skip
+        return table
+
+
+def undominated(fleet: Fleet, peak: float | None = None, keep: Iterable[str] = ()) -> Fleet:
+    """`fleet` less each type that one other type matches or beats at every load up to `peak`.
+
+    Without `peak`, the result does not depend on `per_vcpu`. Types named in `keep` always stay.
+    """
+    smallest, largest = (fleet.per_vcpu * pick(fleet.capacities) for pick in (np.min, np.max))
+    top = 50 * largest * fleet.min_instances if peak is None else finite(peak, "the peak load", 0)
+    top = max(top, smallest / 100)
+    loads = np.concatenate([np.linspace(0, top, 1000), np.geomspace(smallest / 100, top, 1000)])
+    costs = np.ascontiguousarray(fleet.cost(loads).T)
+    kept: list[int] = []
+    # Whatever dominates a type has no higher a total, and so comes before it.
+    for arm in np.argsort(costs.sum(axis=1), kind="stable"):
+        if not any((costs[other] <= costs[arm]).all() for other in kept):
+            kept.append(int(arm))
+    names = {fleet.types[arm].name for arm in kept}.union(keep)
+    return fleet.with_types(each for each in fleet.types if each.name in names)
