@@ -1,0 +1,81 @@
+"""The checks that every forecaster makes before it changes anything."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from forebandit.arrays import Floats
+from forebandit.errors import InputError, whole
+
+MAX_STEPS = 100_000
+MAX_PERIOD = 10_080
+MAX_WIDTH = 4_096
+LARGEST = 1e150  # squares of differences stay finite
+
+
+def as_floats(value: Any, name: str) -> Floats:
+    """`value` as a float array of any shape."""
+    try:
+        array = np.asarray(value)
+        if array.dtype.kind in "biufO":
+            return np.asarray(array, np.float64, order="C")
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise InputError(f"{name} must hold numbers, in rows of one length; got {value!r:.60}")
+
+
+def as_row(value: ArrayLike, width: int | None, name: str = "the value") -> Floats:
+    """`value` as `width` finite numbers. Any width will do while `width` is None."""
+    row = as_floats(value, name)
+    if row.ndim == 0:
+        row = row.reshape(1)
+    if row.ndim > 1 or not 0 < len(row) <= MAX_WIDTH:
+        raise InputError(
+            f"{name} must be a number or a row of 1 to {MAX_WIDTH:,} numbers; got shape {row.shape}"
+        )
+    if width is not None and len(row) != width:
+        raise InputError(f"{name} must have width {width}, as before; got width {len(row)}")
+    if not math.hypot(*row.tolist()) <= LARGEST:
+        raise InputError(
+            f"{name} must be finite and within ±{LARGEST:g}, or None if unknown; got {row!s:.60}"
+        )
+    return row
+
+
+def as_table(
+    series: ArrayLike, covariates: ArrayLike | None = None
+) -> list[tuple[Floats | None, Floats | None]]:
+    """Each period's value and covariates, with None for a row that is missing."""
+    values = _rows(series, "the series")
+    known = [None] * len(values) if covariates is None else _rows(covariates, "covariates")
+    if len(known) != len(values):
+        raise InputError(
+            f"covariates must have one row for each of the {len(values)} values; got {len(known)}"
+        )
+    return list(zip(values, known, strict=True))
+
+
+def _rows(series: Any, name: str) -> list[Floats | None]:
+    if isinstance(series, list | tuple):
+        shape = next((as_floats(row, name).shape for row in series if row is not None), ())
+        series = [np.full(shape, np.nan) if row is None else row for row in series]
+    table = as_floats(series, name)
+    if table.ndim not in (1, 2):
+        raise InputError(f"{name} must have one number or row per period; got shape {table.shape}")
+    table = table[:, None] if table.ndim == 1 else table
+    gaps = np.isnan(table).any(axis=1)
+    return [
+        None if gap else as_row(row, None, f"row {number} of {name}")
+        for number, (row, gap) in enumerate(zip(table, gaps, strict=True))
+    ]
+
+
+def check_steps(steps: int, width: int | None, name: str = "steps") -> int:
+    """Check a request for a forecast, and give the series' width."""
+    if type(steps) is not int or not 0 < steps <= MAX_STEPS:
+        whole(steps, name, 1, MAX_STEPS)
+    if width is None:
+        raise InputError("there is nothing to forecast from; call update with a value first")
+    return width

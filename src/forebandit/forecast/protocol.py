@@ -1,0 +1,47 @@
+"""What a forecaster is."""
+
+from typing import Any, Protocol, runtime_checkable
+
+from numpy.typing import ArrayLike
+
+from forebandit.arrays import Floats
+from forebandit.forecast.checks import as_table
+
+
+@runtime_checkable
+class Forecaster(Protocol):
+    """Learns a series one period at a time, and says what comes next.
+
+    One that uses known-ahead covariates also takes `covariates=` in both methods.
+    """
+
+    def update(self, x: Floats | None) -> None:
+        """Take this period's value, of shape (d,), or None for a gap."""
+
+    def predict(self, steps: int = 1) -> Floats:
+        """The next `steps` values, of shape (steps, d). Not asked before the first value."""
+
+
+@runtime_checkable
+class SampleForecaster(Protocol):
+    """A forecaster that also says how sure it is."""
+
+    def update(self, x: Floats | None, covariates: ArrayLike | None = None) -> None:
+        """Take this period's value, of shape (d,), or None for a gap."""
+
+    def predict(self, steps: int = 1, covariates: ArrayLike | None = None) -> Floats:
+        """The next `steps` values, of shape (steps, d)."""
+
+    def samples(self, ahead: int = 1, covariates: ArrayLike | None = None) -> Floats:
+        """Equally likely values for the period `ahead` from now, of shape (S, d)."""
+
+
+def given(covariates: ArrayLike | None) -> dict[str, Any]:
+    """The keyword to pass on: a forecaster that uses no covariates need not accept it."""
+    return {} if covariates is None else {"covariates": covariates}
+
+
+def warm(forecaster: Forecaster, history: ArrayLike, covariates: ArrayLike | None = None) -> None:
+    """Show `forecaster` past values, oldest first. A row that is None or holds NaN is a gap."""
+    for x, known in as_table(history, covariates):
+        forecaster.update(x, **given(known))
