@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
+from datetime import timedelta
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +13,8 @@ from forebandit.errors import InputError, finite, whole
 from forebandit.jit import compiled
 from forebandit.state import saved
 from forebandit.vm.instances import InstanceType, checked_types
+
+HOUR = timedelta(hours=1)
 
 
 @compiled
@@ -76,6 +80,14 @@ class Fleet:
         """The same autoscaler, choosing among other types."""
         return Fleet(types, self.per_vcpu, self.utilisation, self.delay_weight, self.min_instances)
 
+    def priced_per(self, period: timedelta) -> "Fleet":
+        """The same fleet, with costs for one `period` in place of one hour."""
+        hours = finite(period / HOUR, "the period in hours", 0, above=True)
+        types = (replace(each, price=each.price * hours) for each in self.types)
+        return Fleet(
+            types, self.per_vcpu, self.utilisation, self.delay_weight * hours, self.min_instances
+        )
+
     def instances(self, load: ArrayLike) -> Floats:
         return np.asarray(self._table(load)[0])
 
@@ -104,6 +116,32 @@ class Fleet:
             self.delay_weight, float(self.min_instances), table,
         )  # fmt: skip
         return table
+
+
+def periods_a_day(period: timedelta) -> int:
+    return max(1, round(24 * HOUR / period))
+
+
+def load_per_vcpu(
+    loads: ArrayLike | None, per_vcpu: float | None = None, peak_vcpus: float | None = None
+) -> float:
+    """The load that one vCPU serves: as given, or such that the 99th percentile is `peak_vcpus`."""
+    if (per_vcpu is None) == (peak_vcpus is None):
+        raise InputError(
+            "the best type depends on how much work the load is, so give exactly one of:\n"
+            "  --per-vcpu X    the load, in the trace's units, that one fully busy vCPU serves\n"
+            "  --peak-vcpus N  how many vCPUs are busy at the load's 99th percentile"
+        )
+    if per_vcpu is not None:
+        return finite(per_vcpu, "--per-vcpu", 0, above=True)
+    busy = finite(peak_vcpus, "--peak-vcpus", 0, above=True)
+    values = np.asarray([] if loads is None else loads, np.float64)
+    values = values[np.isfinite(values)]
+    if not len(values) or (peak := float(np.quantile(values, 0.99))) <= 0:
+        raise InputError(
+            "--peak-vcpus needs a trace whose 99th percentile is above zero; give --per-vcpu"
+        )
+    return peak / busy
 
 
 def undominated(fleet: Fleet, peak: float | None = None, keep: Iterable[str] = ()) -> Fleet:

@@ -1,0 +1,16 @@
+from .backtesting import STRATEGIES as STRATEGIES
+from .backtesting import Backtest as Backtest
+from .backtesting import backtest as backtest
+from .bounds import Assumptions as Assumptions
+from .bounds import elasticity as elasticity
+from .bounds import lemma8_bound as lemma8_bound
+from .bounds import theorem1_terms as theorem1_terms
+from .comparison import compare as compare
+from .intervals import Interval as Interval
+from .intervals import total as total
+from .scenarios import Scenario as Scenario
+from .scenarios import counter_example as counter_example
+from .scenarios import generated_load as generated_load
+from .scenarios import smooth as smooth
+from .scenarios import taxi_dispatch as taxi_dispatch
+from .scenarios import vm_selection as vm_selection

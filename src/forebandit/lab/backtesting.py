@@ -1,0 +1,180 @@
+"""What choosing a VM type every period would have cost on a recorded load."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from functools import partial
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from forebandit.agent import Agent, Budget, Guards, SimulatedExpert
+from forebandit.errors import InputError
+from forebandit.lab.comparison import SEEDS, Progress, compare, seed_list
+from forebandit.lab.forecasts import Forecasts
+from forebandit.lab.outcomes import Books, Outcome
+from forebandit.lab.runs import Strategy
+from forebandit.lab.scenarios import Scenario, checked_loads, vm_selection
+from forebandit.lab.verdict import Verdict, judge
+from forebandit.vm import AgentSettings, Fleet, build_agent, candidates
+from forebandit.vm.fleet import HOUR
+
+_PAPER = {"prior": False, "paper": True}
+# How each differs from the backtest's settings. The paper's methods keep the same policy.
+STRATEGIES: dict[str, dict[str, Any]] = {
+    "value": {"query": "value"},
+    "value-no-prior": {"query": "value", "prior": False},
+    "true-context": {"query": "always", **_PAPER},
+    "predicted": {"query": "never", **_PAPER},
+    "random": {"query": "random", **_PAPER},
+    "threshold": {"query": "threshold", **_PAPER},
+    "window": {"query": "window", **_PAPER},
+}
+
+
+@dataclass(frozen=True)
+class Backtest:
+    """The result of `backtest`. `fleet` holds the types that took part, priced for one period."""
+
+    scenario: Scenario
+    fleet: Fleet
+    dominated: int
+    period: timedelta
+    budget: Budget
+    guards: Guards
+    settings: AgentSettings
+    expert_noise: float
+    seeds: list[int]
+    forecasts: Forecasts
+    strategies: dict[str, Outcome]  # ends with "best-fixed"
+    best_type: str
+    oracle: Outcome
+    current_type: str | None
+    current: Outcome | None
+    budgets: dict[str, Outcome]  # "value" at each of the other budgets
+    agents: dict[str, Agent]  # the first seed's, as they ended
+
+    @property
+    def rounds(self) -> int:
+        return len(self.scenario.played)
+
+    @property
+    def gaps(self) -> int:
+        return len(self.scenario.contexts) - self.rounds
+
+    @property
+    def verdict(self) -> Verdict:
+        return judge(self.strategies, self.best_type, self.current_type, self.current)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything that the command prints, ready for JSON."""
+        fixed = self.strategies["best-fixed"]
+        strategies = {
+            name: {**outcome.to_dict(), **outcome.saving(fixed).to_dict("saving")}
+            for name, outcome in self.strategies.items()
+        }
+        strategies["best-fixed"]["type"] = self.best_type
+        return {
+            "rounds": self.rounds,
+            "gaps": self.gaps,
+            "step_seconds": self.period.total_seconds(),
+            "seeds": len(self.seeds),
+            "budget": str(self.budget),
+            "per_vcpu": self.fleet.per_vcpu,
+            "types": list(self.fleet.names),
+            "dominated_types": self.dominated,
+            "verdict": self.verdict.to_dict(),
+            "strategies": strategies,
+            "oracle": self.oracle.to_dict(),
+            "current": self.current and {"type": self.current_type, **self.current.to_dict()},
+            "budgets": {text: outcome.to_dict() for text, outcome in self.budgets.items()},
+        }
+
+
+def backtest(
+    loads: ArrayLike,
+    fleet: Fleet,
+    *,
+    budget: str | Budget = "10%",
+    guards: Guards | None = None,
+    current: str | None = None,
+    expert_noise: float = 0.0,
+    period: timedelta = HOUR,
+    strategies: Iterable[str] = tuple(STRATEGIES),
+    settings: AgentSettings | None = None,
+    budgets: Sequence[str] = (),
+    seeds: int | Iterable[int] = SEEDS,
+    jobs: int | None = None,
+    progress: Progress | None = None,
+) -> Backtest:
+    """Play `strategies` through `loads`, one value a `period`, in which NaN is a gap.
+
+    `budgets` are further budgets at which to play "value". Dominated types are dropped first.
+
+    >>> from forebandit.lab import generated_load
+    >>> from forebandit.vm import C4
+    >>> result = backtest(generated_load(), Fleet(C4, per_vcpu=25), strategies=["value"], seeds=2)
+    >>> result.verdict.action, result.strategies["value"].queries <= 72
+    ('switch', True)
+    """
+    values, guards, settings = checked_loads(loads), guards or Guards(), settings or AgentSettings()
+    hourly, chosen = candidates(fleet, values, guards, current), seed_list(seeds)
+    arms = hourly.priced_per(period)
+    scenario = vm_selection(values, arms)
+    rounds = len(scenario.played)
+    limit = Budget.parse(budget, rounds, period) if isinstance(budget, str) else budget
+    build = partial(build_agent, hourly, guards=guards, period=period)
+    players = {name: _player(name, build, settings, limit, scenario) for name in strategies}
+    others = {
+        text: _player(
+            "value", build, settings, Budget.parse(text, rounds, period, limit.price), scenario
+        )
+        for text in budgets
+    }
+    played = compare(
+        scenario, players | others, seeds=chosen, forecaster=settings.new_forecaster(period),
+        expert_noise=expert_noise, jobs=jobs, progress=progress,
+    )  # fmt: skip
+
+    barred = [each for each in fleet.types if each.name == current and current not in arms.names]
+    priced = fleet.with_types([*hourly.types, *barred]).priced_per(period)
+    books = Books(priced, scenario, guards.switching_cost, period)
+    best = int(scenario.costs.sum(axis=0).argmin())
+    outcomes = {
+        name: books.adaptive(runs, 0.0 if name == "true-context" else limit.price)
+        for name, runs in played.strategies.items()
+    }
+    return Backtest(
+        scenario=scenario,
+        fleet=priced,
+        dominated=0 if guards.allowed else len(fleet.types) - len(priced.types),
+        period=period,
+        budget=limit,
+        guards=guards,
+        settings=settings,
+        expert_noise=expert_noise,
+        seeds=chosen,
+        forecasts=played.forecasts,
+        strategies={**{name: outcomes[name] for name in players}, "best-fixed": books.fixed(best)},
+        best_type=priced.names[best],
+        oracle=books.oracle(),
+        current_type=current,
+        current=None if current is None else books.fixed(priced.names.index(current)),
+        budgets={text: outcomes[text] for text in others},
+        agents={name: runs.agent for name, runs in played.strategies.items() if runs.agent},
+    )
+
+
+def _player(
+    name: str, build: Strategy, settings: AgentSettings, budget: Budget, scenario: Scenario
+) -> Strategy:
+    if name not in STRATEGIES:
+        raise InputError(f"unknown strategy {name!r:.60}; choose from {', '.join(STRATEGIES)}")
+    player = partial(build, replace(settings, **STRATEGIES[name]))
+    if name == "true-context":
+        return partial(_told_the_truth, player, SimulatedExpert(scenario.played[:, 0]))
+    return partial(player, budget=budget)
+
+
+def _told_the_truth(player: Strategy, exact: SimulatedExpert, **options: Any) -> Agent:
+    return player(**{**options, "expert": exact})

@@ -1,0 +1,56 @@
+"""Totals over a trace, with an interval that treats the trace itself as one sample."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from forebandit.arrays import Floats
+
+_STRETCHES, _FEWEST_STRETCHES = 10, 5
+
+
+@dataclass(frozen=True)
+class Interval:
+    """A value and its 95% interval."""
+
+    value: float
+    margin: float
+
+    @property
+    def low(self) -> float:
+        return self.value - self.margin
+
+    @property
+    def high(self) -> float:
+        return self.value + self.margin
+
+    def to_dict(self, name: str) -> dict[str, float | None]:
+        """Fields for JSON, where an end that one round cannot give is null."""
+        low, high = (self.low, self.high) if self.margin < np.inf else (None, None)
+        return {name: self.value, f"{name}_low": low, f"{name}_high": high}
+
+
+def total(amounts: Floats, rounds_a_day: int = 24) -> Interval:
+    """The sum over rounds of (seeds, rounds) `amounts`, averaged over the seeds.
+
+    More seeds cannot tell whether another month would look like this one. So the variance is
+    that between about ten long stretches of the trace (batch means), plus that between seeds.
+    Stretches are whole weeks, or else whole days, so that the load's cycles are not taken for
+    chance.
+    """
+    amounts = np.atleast_2d(amounts)
+    seeds, rounds = amounts.shape
+    value = float(amounts.sum()) / seeds
+    if rounds < 2:
+        return Interval(value, np.inf)
+    cycles = (7 * rounds_a_day, rounds_a_day)
+    cycle = next((length for length in cycles if rounds >= _FEWEST_STRETCHES * length), 1)
+    count = min(_STRETCHES, rounds // cycle)
+    starts = np.arange(count) * (rounds // cycle) // count * cycle
+    lengths = np.diff(starts, append=rounds)
+    surprises = np.add.reduceat(amounts.mean(axis=0), starts) - lengths * value / rounds
+    variance = rounds * (surprises**2 / lengths).sum() / (count - 1)
+    if seeds > 1:
+        variance += amounts.sum(axis=1).var(ddof=1) / seeds
+    return Interval(value, float(stdtrit(count - 1, 0.975) * np.sqrt(variance)))
