@@ -6,5 +6,16 @@ from . import vm as vm
 from .errors import ForebanditError as ForebanditError
 from .errors import InputError as InputError
 from .errors import MissingExtraError as MissingExtraError
+from .models import kernels as kernels
+from .policies import Choice as Choice
+from .policies import Confidence as Confidence
+from .policies import ContextualExp3 as ContextualExp3
+from .policies import Exp3 as Exp3
+from .policies import Exp4 as Exp4
+from .policies import KernelThompson as KernelThompson
+from .policies import KernelUCB as KernelUCB
+from .policies import LinearThompson as LinearThompson
+from .policies import LinearUCB as LinearUCB
+from .policies import Policy as Policy
 from .state import load as load
 from .state import save as save

@@ -15,6 +15,11 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Not nnan or ninf: those let the compiler delete our checks for NaN and infinity.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
+_OPTIONS: dict[str, Any] = {
+    "fastmath": _FAST_MATH,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
 
 
 @functools.cache
@@ -44,6 +49,14 @@ class _Cache(FunctionCache):
 
 def compiled(function: Function) -> Function:
     """Compile `function` with Numba on its first call. Division by zero follows NumPy."""
-    dispatcher = numba.njit(fastmath=_FAST_MATH, error_model="numpy")(function)
+    dispatcher = numba.njit(**_OPTIONS)(function)
     dispatcher._cache = _Cache(function)
     return cast(Function, dispatcher)
+
+
+def inner(function: Function) -> Function:
+    """Compile a helper that only compiled code calls, and that allocates nothing.
+
+    Without reference counts, a slice in a loop is free; without a wrapper, it compiles sooner.
+    """
+    return cast(Function, numba.njit(**_OPTIONS, _nrt=False, no_cpython_wrapper=True)(function))

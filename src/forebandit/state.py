@@ -65,6 +65,8 @@ class _Writer:
             return {"deque": [self.write(list(value), slot), value.maxlen]}
         if kind is dict:
             return {"dict": [self.write(list(pair), slot) for pair in value.items()]}
+        if kind is bytes:
+            return {"bytes": value.hex()}
         if isinstance(value, datetime):
             return {"datetime": value.isoformat()}
         if isinstance(value, timedelta):
@@ -115,6 +117,8 @@ class _Reader:
                 return deque(self.read(body[0]), body[1])
             case "dict":
                 return dict(self.read(body))
+            case "bytes":
+                return bytes.fromhex(body)
             case "datetime":
                 return datetime.fromisoformat(body)
             case "seconds":

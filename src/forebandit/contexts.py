@@ -1,0 +1,250 @@
+"""Contexts, converted and checked once: from what users have to vectors of floats."""
+
+import difflib
+import math
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from forebandit.arrays import Floats
+from forebandit.errors import InputError, finite
+from forebandit.state import saved
+
+MAX_WIDTH = 1024
+MAX_LEVELS = 256
+MAX_MAGNITUDE = 1e100  # squares of larger values overflow
+
+Columns = dict[Any, Any]
+
+
+def named_fields(x: Any) -> Columns | None:
+    """The fields of a dict, a named tuple or a data-frame row. None for anything else."""
+    if type(x) is dict:
+        return x
+    if isinstance(x, float | list | np.ndarray):
+        return None
+    if isinstance(x, Mapping):
+        return dict(x)
+    if hasattr(x, "_asdict"):
+        return dict(x._asdict())
+    if hasattr(x, "columns"):
+        if len(x) != 1:
+            raise InputError(f"a context is one row, and this frame has {len(x)}; pass one row")
+        return {name: column[0] for name, column in _frame_columns(x).items()}
+    return dict(x.to_dict()) if hasattr(x, "to_dict") else None
+
+
+def _frame_columns(frame: Any) -> Columns:
+    if len(set(frame.columns)) < len(frame.columns):
+        raise InputError("the frame repeats a column name; rename or drop one")
+    columns = {name: frame[name] for name in frame.columns}
+    return {
+        name: np.array([v if v == v and v is not None else None for v in map(_text, column)])
+        if str(column.dtype) == "category"
+        else column.to_numpy()
+        for name, column in columns.items()
+    }
+
+
+def _text(value: Any) -> Any:
+    return str(value) if isinstance(value, Integral) else value
+
+
+def _numbers(x: Any, what: str) -> Floats:
+    try:
+        values = np.asarray(x)
+        if values.dtype.kind == "O" and not any(isinstance(v, str) for v in values.flat):
+            values = values.astype(np.float64)
+    except (TypeError, ValueError, OverflowError):
+        values = np.array(None)
+    if values.dtype.kind not in "biuf":
+        raise InputError(
+            f"{what} must hold numbers, in rows of one length; got {x!r:.60}. "
+            "For categories, pass dicts or a data frame, with text in the same field each time"
+        )
+    values = values.astype(np.float64, order="C", copy=False)
+    if values.size and not (values.max() <= MAX_MAGNITUDE and values.min() >= -MAX_MAGNITUDE):
+        place = np.argwhere(~(np.abs(np.atleast_1d(values)) <= MAX_MAGNITUDE))[0]
+        raise InputError(
+            f"{what} holds {np.atleast_1d(values)[tuple(place)]} at {place.tolist()}; values must "
+            f"be finite and within ±{MAX_MAGNITUDE:g}, so fill in or drop that one"
+        )
+    return values
+
+
+@saved("contexts.Encoder")
+class Encoder:
+    """Turns contexts into vectors. The first one learned fixes the width and the field names.
+
+    A text field is a category, with a column for each of its first 256 levels. New levels add
+    columns at the end; a level without a column is all zeros.
+
+    >>> encoder = Encoder()
+    >>> encoder.learn({"age": 31, "device": "phone"}).tolist()
+    [31.0, 1.0]
+    >>> encoder.learn({"device": "tablet", "age": 58}).tolist()
+    [58.0, 0.0, 1.0]
+    """
+
+    def __init__(self) -> None:
+        self.width: int | None = None
+        self.fields: tuple[Any, ...] | None = None
+        self._numeric: list[Any] = []  # these fields take the first columns
+        self._levels: dict[Any, dict[str, int]] = {}
+
+    @property
+    def categorical(self) -> bool:
+        return bool(self._levels)
+
+    def encode(self, x: Any) -> Floats:
+        """The vector of one context. Changes nothing."""
+        return self._one(x, keep=False)
+
+    def learn(self, x: Any) -> Floats:
+        """The vector of one context, keeping its width, its names and any new levels."""
+        return self._one(x, keep=True)
+
+    def encode_many(self, contexts: Any) -> Floats:
+        """A row for each context. Changes nothing."""
+        return self._many(contexts, keep=False)
+
+    def learn_many(self, contexts: Any) -> Floats:
+        return self._many(contexts, keep=True)
+
+    def decode(self, vector: Floats) -> Any:
+        """A numeric context in the form it came in: a dict, a number or an array."""
+        if self.fields is not None:
+            return dict(zip(self._numeric, vector.tolist(), strict=True))
+        return float(vector[0]) if len(vector) == 1 else vector.copy()
+
+    def _one(self, x: Any, keep: bool) -> Floats:
+        if type(x) is float and self.width == 1 and abs(x) <= MAX_MAGNITUDE:
+            return np.array((x,))
+        if (fields := named_fields(x)) is None:
+            if self.width and type(x) is list and len(x) == self.width and _plain(x):
+                return np.array(x, np.float64)
+            vector = _numbers(() if x is None else x, "the context")
+            if vector.ndim > 2 or (vector.ndim == 2 and len(vector) != 1):
+                raise InputError(f"a context is one row, not shape {vector.shape}; pass one row")
+            self._fit_width(vector.size, keep)
+            return vector.flatten()
+        known = self._known_row(fields)
+        if known is not None:
+            return known
+        return self._table({name: [value] for name, value in fields.items()}, 1, keep).ravel()
+
+    def _known_row(self, fields: Columns) -> Floats | None:
+        """The vector of a row that is valid and holds nothing new, else None."""
+        if self.fields is None or self.width is None or len(fields) != len(self.fields):
+            return None
+        try:
+            values = [fields[name] for name in self._numeric]
+            hot = [levels[fields[name]] for name, levels in self._levels.items()]
+        except (KeyError, TypeError):
+            return None
+        if not _plain(values):
+            return None
+        values += [0.0] * (self.width - len(values))
+        for column in hot:
+            values[column] = 1.0
+        return np.array(values, np.float64)
+
+    def _many(self, contexts: Any, keep: bool) -> Floats:
+        if hasattr(contexts, "columns"):
+            return self._table(_frame_columns(contexts), len(contexts), keep)
+        if isinstance(contexts, Mapping | str) or not hasattr(contexts, "__len__"):
+            raise InputError("pass many contexts as a list, a 2-D array or a data frame")
+        if len(contexts) == 0:
+            return np.empty((0, self.width or 0))
+        first = next(iter(contexts))
+        if (fields := named_fields(first)) is not None:
+            rows = [named_fields(row) or {} for row in contexts]
+            for row in rows:
+                _check_names(row, tuple(fields))
+            return self._table({n: [row[n] for row in rows] for n in fields}, len(rows), keep)
+        if first is None and all(x is None for x in contexts):
+            contexts = np.empty((len(contexts), 0))
+        matrix = _numbers(contexts, "the table of contexts")
+        if matrix.ndim > 2:
+            raise InputError(
+                f"contexts are rows of a table, not shape {matrix.shape}; flatten each"
+            )
+        matrix = matrix[:, None] if matrix.ndim == 1 else matrix
+        self._fit_width(matrix.shape[1], keep)
+        return matrix
+
+    def _fit_width(self, width: int, keep: bool) -> None:
+        if width > MAX_WIDTH:
+            raise InputError(
+                f"the context has {width:,} values; reduce it to {MAX_WIDTH:,} at most"
+            )
+        if self.width not in (None, width):
+            names = f" ({', '.join(map(str, self.fields)):.200})" if self.fields else ""
+            raise InputError(
+                f"the context has {width} values and earlier ones had {self.width}{names}; "
+                "pass the same features every round"
+            )
+        if keep:
+            self.width = width
+
+    def _table(self, columns: Columns, rows: int, keep: bool) -> Floats:
+        if rows == 0:
+            return np.empty((0, self.width or 0))
+        if self.fields is not None:
+            _check_names(columns, self.fields)
+            numeric, levels = self._numeric, {n: dict(v) for n, v in self._levels.items()}
+        elif self.width is None:
+            levels = {name: {} for name, column in columns.items() if isinstance(column[0], str)}
+            numeric = [name for name in columns if name not in levels]
+            Encoder()._fit_width(len(columns), keep=False)
+        else:
+            raise InputError(
+                "this context has named fields and earlier ones had none; keep one form"
+            )
+        numbers = [_numbers(columns[name], f"the field {name!r}") for name in numeric]
+        for name, values in zip(numeric, numbers, strict=True):
+            if values.ndim != 1:
+                finite(columns[name][0], f"the field {name!r}")
+        width, hot = self.width or len(numeric), []
+        for name, known in levels.items():
+            labels = [_label(value, name) for value in columns[name]]
+            for label in dict.fromkeys(labels) if keep or self.width is None else ():
+                if label not in known and len(known) < MAX_LEVELS and width < MAX_WIDTH:
+                    known[label], width = width, width + 1
+            hot.append(np.array([known.get(label, -1) for label in labels]))
+        matrix = np.zeros((rows, width))
+        for column, values in enumerate(numbers):
+            matrix[:, column] = values
+        for places in hot:
+            matrix[np.flatnonzero(places >= 0), places[places >= 0]] = 1.0
+        if keep:
+            self.fields = self.fields or tuple(columns)
+            self.width, self._numeric, self._levels = width, numeric, levels
+        return matrix
+
+
+def _plain(values: list[Any]) -> bool:
+    """Whether these are all numbers within range, at the cost of one call."""
+    try:
+        return math.hypot(*values) <= MAX_MAGNITUDE
+    except (TypeError, OverflowError):
+        return False
+
+
+def _label(value: Any, name: Any) -> str:
+    if isinstance(value, str | Integral):
+        return str(value)
+    raise InputError(f"the field {name!r} is a category and must be text; got {value!r:.60}")
+
+
+def _check_names(fields: Columns, expected: tuple[Any, ...]) -> None:
+    if fields.keys() == set(expected):
+        return
+    for name in fields.keys() - set(expected):
+        close = difflib.get_close_matches(str(name), [str(known) for known in expected], 1)
+        remedy = f"did you mean {close[0]!r}?" if close else "pass the same fields every round"
+        raise InputError(f"the context has a field {name!r:.60} that the first had not; {remedy}")
+    missing = next(name for name in expected if name not in fields)
+    raise InputError(f"the context lacks the field {missing!r}; pass the same fields every round")

@@ -1,0 +1,173 @@
+"""What reward models share: their face, and learning their own scales from recent history."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from forebandit.arrays import Floats, Ints
+from forebandit.models import frame as slot
+from forebandit.models.robust import believable, feature_scales, fences
+
+HISTORY = 4096  # rounds kept for tuning, which stops when they are all in
+_GROWTH = 1.5
+_KNEE = 4.0
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Each arm's expected reward, and the standard deviation of that estimate."""
+
+    mean: Floats
+    std: Floats
+
+
+@dataclass(frozen=True)
+class Outlook(Estimate):
+    """An estimate of reward averaged over sampled contexts, with `means[sample, arm]`."""
+
+    means: Floats
+    noise: float
+
+
+@dataclass(frozen=True)
+class Gradient:
+    """The gradient of each arm's estimate, `mean[arm, feature]`, and its covariance."""
+
+    mean: Floats
+    covariance: Floats
+
+    @property
+    def width(self) -> Floats:
+        """The root of the covariance's largest eigenvalue. Infinite for a rough kernel."""
+        finite = np.isfinite(self.covariance).all(axis=(1, 2))
+        width = np.full(len(finite), np.inf)
+        width[finite] = np.sqrt(np.linalg.eigvalsh(self.covariance[finite]).max(axis=1, initial=0))
+        return width
+
+
+class Model(ABC):
+    """Rewards of arms 0..K−1. A context is the bytes of a checked vector of floats."""
+
+    belief: Floats  # means, then stds, as `score` left them
+    width: int
+
+    @abstractmethod
+    def score(self, x: bytes) -> bool:
+        """Fill `belief`. False if `x` has the wrong width or a value out of range."""
+
+    @abstractmethod
+    def learn(self, x: bytes, arm: int, reward: float) -> None: ...
+
+    @abstractmethod
+    def outlook(self, samples: Floats) -> Outlook: ...
+
+    @abstractmethod
+    def gradient(self, x: Floats) -> Gradient: ...
+
+    @abstractmethod
+    def information_gain(self) -> Floats: ...
+
+    @abstractmethod
+    def observations(self) -> int: ...
+
+    @abstractmethod
+    def widen(self, width: int) -> None:
+        """Add features at the end, which were zero in every round so far."""
+
+    @abstractmethod
+    def add_arm(self, features: Any) -> None: ...
+
+    @abstractmethod
+    def remove_arm(self, arm: int) -> None: ...
+
+    def score_many(self, contexts: Floats) -> Floats:
+        """A belief for each row."""
+        beliefs = np.empty((len(contexts), *self.belief.shape))
+        for x, belief in zip(contexts, beliefs, strict=True):
+            self.score(x.tobytes())
+            belief[:] = self.belief
+        return beliefs
+
+    def learn_many(self, contexts: Floats, arms: Ints, rewards: Floats) -> None:
+        for x, arm, reward in zip(contexts, arms.tolist(), rewards.tolist(), strict=True):
+            self.learn(x.tobytes(), arm, reward)
+
+
+class TunedModel(Model):
+    """A model with one posterior an arm, rebuilt from history whenever its settings change.
+
+    That happens each time the history grows by half until it is full, and afterwards only when
+    rewards or a feature leave their scale.
+    """
+
+    def __init__(self, arms: int, half_life: float | None, *, raw_contexts: bool, fixed: bool):
+        self.width = 0
+        self.belief = np.zeros((2, arms))
+        self._history = np.zeros((1 if fixed else HISTORY, 2))  # arm, reward, context
+        self._frame = frame = np.zeros(slot.SLOTS)
+        frame[[slot.UNIT, slot.SPREAD, slot.RIDGE, slot.SLOPE_PRIOR]] = 1.0
+        frame[slot.FADING] = math.log(2.0) / half_life if half_life else 0.0
+        frame[slot.KNEE] = math.inf if raw_contexts else _KNEE
+        if fixed:
+            frame[[slot.NEXT_TUNING, slot.LOW, slot.HIGH]] = math.inf, -math.inf, math.inf
+
+    @abstractmethod
+    def _tune(self, contexts: Floats, arms: Ints, values: Floats) -> float:
+        """Learn the settings from standardised rewards, and return their prior mean."""
+
+    @abstractmethod
+    def _rebuild(self, contexts: Floats, arms: Ints, rewards: Floats, stamps: Floats) -> None:
+        """Start from the prior and absorb these rounds, each as reward number `stamps[i]`."""
+
+    def observations(self) -> int:
+        return int(self._frame[slot.SEEN])
+
+    def widen(self, width: int) -> None:
+        added = np.zeros((width - self.width, slot.FEATURE_SLOTS))
+        added[:, slot.RELEVANCE] = 1.0
+        added[:, slot.INVERSE_SCALE] = math.isinf(self._frame[slot.KNEE])
+        self._frame = np.append(self._frame, added)
+        self._history = np.pad(self._history, ((0, 0), (0, len(added))))
+        self.width = width
+
+    def add_arm(self, features: Any) -> None:
+        self.belief = np.zeros((2, self.belief.shape[1] + 1))
+
+    def remove_arm(self, arm: int) -> None:
+        self.belief = np.zeros((2, self.belief.shape[1] - 1))
+        played = self._history[:, 0]
+        played[played == arm] = -1
+        played[played > arm] -= 1
+
+    def _rescaled(self, contexts: Floats) -> Floats:
+        scaled = np.empty_like(contexts)
+        slot.rescale_rows(self._frame, contexts, scaled)
+        return scaled
+
+    def _review(self) -> None:
+        """Deal with the round just recorded, which is due a tuning or may be an outlier."""
+        frame, seen = self._frame, self.observations()
+        stamps = np.arange(max(seen - HISTORY, 0), seen)
+        stamps = stamps[self._history[stamps % HISTORY, 0] >= 0]
+        keep = believable(self._history[stamps % HISTORY, 0], self._history[stamps % HISTORY, 1])
+        if seen < frame[slot.NEXT_TUNING] and not keep[-1]:
+            return
+        stamps = stamps[keep]
+        rounds = self._history[stamps % HISTORY]
+        arms, rewards, contexts = rounds[:, 0].astype(np.int64), rounds[:, 1], rounds[:, 2:].copy()
+        if math.isfinite(frame[slot.KNEE]):
+            table = slot.features(frame)
+            table[:, slot.CENTRE], table[:, slot.INVERSE_SCALE] = feature_scales(contexts)
+            table[:, slot.STRAIN] = 0.0
+        frame[[slot.LOW, slot.HIGH]] = fences(rewards)
+        varies = frame[slot.HIGH] - frame[slot.LOW] > 1e-100
+        level, unit = (rewards.mean(), rewards.std()) if varies else (rewards[0], 1.0)
+        if varies:
+            level += unit * self._tune(contexts, arms, (rewards - level) / unit)
+        frame[[slot.LEVEL, slot.UNIT, slot.SPREAD]] = level, unit, unit
+        self._rebuild(contexts, arms, rewards.copy(), stamps + 1.0)
+        frame[slot.SEEN] = seen
+        frame[slot.NEXT_TUNING] = min(_GROWTH * seen, HISTORY) if seen < HISTORY else math.inf

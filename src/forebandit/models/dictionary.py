@@ -1,0 +1,145 @@
+"""One arm's kernel regression, updated a round at a time on a dictionary of n points.
+
+With k the similarities of x to the points, the estimate is kᵀα and its variance k(x,x) − kᵀCk.
+While every context joins the dictionary, α = (K + λI)⁻¹y and C = (K + λI)⁻¹ exactly. A context
+that does not join is projected onto the points, which keeps its reward. This is the sparse
+online Gaussian process of Csató and Opper, with a Cholesky factor L of K in place of K⁻¹.
+"""
+
+import math
+
+from forebandit.arrays import Floats
+from forebandit.jit import inner
+from forebandit.models.linalg import (
+    add_outer,
+    add_scaled,
+    dot,
+    multiply,
+    row,
+    solve_lower,
+    solve_upper,
+)
+
+ALPHA, PRECISION = range(2)  # an arm's vectors; PRECISION is the diagonal of K⁻¹
+REDUCTION, FACTOR = range(2)  # an arm's triangles, C and L
+WORK_ROWS = 2
+
+_JITTER = 1e-8  # on K's diagonal, as a share of k(x,x); it bounds the size of C
+_NOVELTY = 1e-7  # the share of k(x,x) that the points must leave unexplained for x to join
+
+
+@inner
+def absorb(
+    points: Floats,
+    vectors: Floats,
+    triangles: Floats,
+    n: int,
+    limit: int,
+    z: Floats,
+    k: Floats,
+    prior: float,
+    ridge: float,
+    value: float,
+    work: Floats,
+) -> tuple[int, float]:
+    """Learn f(z) ≈ value. Returns the new n and the information gained. Limit 0 is none."""
+    alpha, precision, reduction = vectors[ALPHA], vectors[PRECISION], triangles[REDUCTION]
+    step, projection = work[0], work[1]
+    multiply(reduction, k, step, n)
+    total = ridge + max(prior - dot(step, k, n), 0.0)
+    gain = (value - dot(alpha, k, n)) / total
+    for i in range(n):
+        step[i] = -step[i]
+
+    joins, weakest = limit == 0, -1
+    if limit:
+        factor = triangles[FACTOR]
+        new_row = row(factor, n)
+        for i in range(n):
+            new_row[i] = k[i]
+        solve_lower(factor, new_row, n)
+        novelty = prior - dot(new_row, new_row, n)
+        for i in range(n):
+            projection[i] = new_row[i]
+        solve_upper(factor, projection, n)
+        joins = novelty > _NOVELTY * prior
+        if joins and n == limit:
+            weakest, worth = _least_useful(alpha, precision, reduction, n)
+            joins = (gain**2 + 1.0 / total) * novelty > 2.0 * worth
+        if joins:
+            pivot = novelty + _JITTER * prior
+            new_row[n], precision[n] = math.sqrt(pivot), 1.0 / pivot
+            for i in range(n):
+                precision[i] += projection[i] ** 2 / pivot
+        else:
+            add_scaled(step, 1.0, projection, n)
+    if joins:
+        for i in range(len(z)):
+            points[i, n] = z[i]
+        new_row = row(reduction, n)
+        for i in range(n + 1):
+            new_row[i] = 0.0
+        step[n], alpha[n] = 1.0, 0.0
+        n += 1
+    add_scaled(alpha, gain, step, n)
+    add_outer(reduction, 1.0 / total, step, n)
+    if joins and weakest >= 0:
+        _project_out(vectors, triangles, n, weakest, work)
+        _delete(points, vectors, triangles, n, weakest, work)
+        n -= 1
+    return n, math.log(total / ridge)
+
+
+@inner
+def _least_useful(alpha: Floats, precision: Floats, reduction: Floats, n: int) -> tuple[int, float]:
+    """The point whose loss would change the estimate and its variance least, and by how much."""
+    weakest, least = 0, math.inf
+    for i in range(n):
+        worth = (alpha[i] ** 2 + row(reduction, i)[i]) / abs(precision[i])
+        if worth < least:
+            weakest, least = i, worth
+    return weakest, least
+
+
+@inner
+def _project_out(vectors: Floats, triangles: Floats, n: int, j: int, work: Floats) -> None:
+    """Hand what point j knows to the points that best stand in for it."""
+    reduction, stand_ins, column = triangles[REDUCTION], work[0], work[1]
+    for i in range(n):
+        stand_ins[i] = i == j
+        column[i] = row(reduction, max(i, j))[min(i, j)]
+    solve_lower(triangles[FACTOR], stand_ins, n)
+    solve_upper(triangles[FACTOR], stand_ins, n)
+    own = stand_ins[j]
+    for i in range(n):
+        vectors[PRECISION, i] -= stand_ins[i] ** 2 / own
+        stand_ins[i] /= -own
+    add_scaled(vectors[ALPHA], vectors[ALPHA, j], stand_ins, n)
+    add_scaled(column, 0.5 * column[j], stand_ins, n)
+    for i in range(n):
+        add_scaled(row(reduction, i), stand_ins[i], column, i + 1)
+        add_scaled(row(reduction, i), column[i], stand_ins, i + 1)
+
+
+@inner
+def _delete(
+    points: Floats, vectors: Floats, triangles: Floats, n: int, j: int, work: Floats
+) -> None:
+    """Close up row and column j. Givens rotations make the factor triangular again."""
+    cosines, sines = work[0], work[1]
+    for i in range(j, n - 1):
+        for f in range(len(points)):
+            points[f, i] = points[f, i + 1]
+        vectors[ALPHA, i], vectors[PRECISION, i] = vectors[ALPHA, i + 1], vectors[PRECISION, i + 1]
+        source, target = row(triangles[REDUCTION], i + 1), row(triangles[REDUCTION], i)
+        for c in range(i + 1):
+            target[c] = source[c + (c >= j)]
+        source, target = row(triangles[FACTOR], i + 1), row(triangles[FACTOR], i)
+        for c in range(j):
+            target[c] = source[c]
+        carried = source[j]
+        for c in range(j, i):
+            target[c] = cosines[c] * carried + sines[c] * source[c + 1]
+            carried = cosines[c] * source[c + 1] - sines[c] * carried
+        target[i] = math.sqrt(carried**2 + source[i + 1] ** 2)
+        cosines[i], sines[i] = carried / target[i], source[i + 1] / target[i]

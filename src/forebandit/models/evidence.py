@@ -1,0 +1,127 @@
+"""Learning a kernel's settings from the marginal likelihood of recent rounds.
+
+The learned kernel is a constant, a linear trend, a smooth (RBF) part and a rough (Matérn ½) part,
+on features weighted by their relevance. All arms share the settings.
+"""
+
+import math
+
+import numpy as np
+
+from forebandit.arrays import Floats, Ints
+from forebandit.models.kernels import RBF, Kernel, Linear, Matern
+from forebandit.state import saved
+
+# Logarithms: five variances, two lengths (in units of √width), then each feature's relevance.
+_NOISE, _CONSTANT, _TREND, _SMOOTH, _ROUGH, _SMOOTH_LENGTH, _ROUGH_LENGTH, _RELEVANCE = range(8)
+_USUAL = np.log([0.2, 0.3, 0.2, 0.4, 0.3, 0.8, 1.5])
+_LEEWAY = np.array([1.5, 1.0, 1.5, 1.5, 1.5, 1.0, 1.0])  # the prior's standard deviations
+_LEAST = np.log([1e-4, 0.05, 1e-3, 1e-3, 1e-3, 0.02, 0.02])
+_RELEVANCE_LEEWAY = 0.5
+_GROUP, _ROUNDS, _STEPS = 96, 1024, 6
+
+
+@saved("models.Evidence")
+class Evidence:
+    """A kernel's settings. Given a kernel, it learns only its weight, a constant and the noise."""
+
+    def __init__(self, kernel: Kernel | None) -> None:
+        self._given = kernel
+        self._given_size = 1.0
+        self._logs = _USUAL.copy()
+
+    def noise(self) -> float:
+        return math.exp(self._logs[_NOISE])
+
+    def relevance(self) -> Floats:
+        return np.exp(self._logs[_RELEVANCE:])
+
+    def kernel(self, width: int) -> Kernel:
+        settings, width = np.exp(self._logs), max(width, 1)
+        if self._given is not None:
+            constant = Linear(1e30) * (1e-30 * settings[_CONSTANT])
+            return self._given * (settings[_SMOOTH] / self._given_size) + constant
+        trend = settings[_TREND] / width
+        return (
+            Linear(settings[_CONSTANT] / trend) * trend
+            + RBF(settings[_SMOOTH_LENGTH] * math.sqrt(width)) * settings[_SMOOTH]
+            + Matern(settings[_ROUGH_LENGTH] * math.sqrt(width)) * settings[_ROUGH]
+        )
+
+    def climb(self, z: Floats, arms: Ints, values: Floats) -> float:
+        """Take a few steps uphill from the last settings. Returns the rewards' prior mean."""
+        width = z.shape[1]
+        logs = np.append(self._logs, np.zeros(_RELEVANCE + width - len(self._logs)))
+        usual = np.append(_USUAL, np.zeros(width))
+        leeway = np.append(_LEEWAY, np.full(width, _RELEVANCE_LEEWAY))
+        groups = [(z[rows], values[rows]) for rows in _groups(arms)]
+        grams: list[Floats | None] = [None] * len(groups)
+        if self._given is not None:
+            given = [self._given(points, points) for points, _ in groups]
+            self._given_size = float(np.mean([gram.diagonal().mean() for gram in given])) or 1.0
+            grams = [gram / self._given_size for gram in given]
+        step, previous, mean = np.full(len(logs), 0.3), np.zeros(len(logs)), 0.0
+        for _ in range(_STEPS):
+            slope, pull, weight = (usual - logs) / leeway**2, -mean, 1.0
+            for (points, y), gram in zip(groups, grams, strict=True):
+                more_slope, more_pull, more_weight = likelihood_slope(logs, points, y - mean, gram)
+                slope, pull, weight = slope + more_slope, pull + more_pull, weight + more_weight
+            mean += pull / weight
+            # Resilient steps: the slope's size spans too many orders of magnitude to be used.
+            direction = np.tanh(4.0 * slope)
+            step *= np.where(direction * previous < 0.0, 0.5, 1.2)
+            logs, previous = logs + step * direction, direction
+            logs[:_RELEVANCE] = np.maximum(logs[:_RELEVANCE], _LEAST)
+        self._logs = logs
+        return mean
+
+
+def _groups(arms: Ints) -> list[Ints]:
+    """Rows to judge by, in groups from one arm that each span its history."""
+    played, counts = np.unique(arms, return_counts=True)
+    groups = []
+    for arm, count in zip(played, counts, strict=True):
+        rows, parts = np.flatnonzero(arms == arm), -(-count // _GROUP)
+        groups += [(part, -count, rows[part::parts]) for part in range(parts)]
+    ranked = [rows for *_, rows in sorted(groups, key=lambda group: group[:2])]
+    return ranked[: np.searchsorted(np.cumsum([max(len(r), 32) for r in ranked]), _ROUNDS) + 1]
+
+
+def likelihood_slope(
+    logs: Floats, z: Floats, y: Floats, gram: Floats | None
+) -> tuple[Floats, float, float]:
+    """The log marginal likelihood's gradient in `logs`, and its slope and curvature in the mean."""
+    settings, slope = np.exp(logs), np.zeros(len(logs))
+    if gram is None:
+        z = z * (settings[_RELEVANCE:] / math.sqrt(max(z.shape[1], 1)))
+        dots = z @ z.T
+        squares = np.maximum(dots.diagonal() + dots.diagonal()[:, None] - 2.0 * dots, 0.0)
+        smooth_reach = squares / settings[_SMOOTH_LENGTH] ** 2
+        rough_reach = np.sqrt(squares) / settings[_ROUGH_LENGTH]
+        smooth = settings[_SMOOTH] * np.exp(-0.5 * np.minimum(smooth_reach, 400.0))
+        rough = settings[_ROUGH] * np.exp(-rough_reach)
+        covariance = smooth + rough + settings[_TREND] * dots + settings[_CONSTANT]
+    else:
+        smooth = settings[_SMOOTH] * gram
+        covariance = smooth + settings[_CONSTANT]
+    covariance.flat[:: len(y) + 1] += settings[_NOISE]
+    inverse = np.linalg.inv(covariance)
+    alpha = inverse @ y
+    pull = 0.5 * (np.outer(alpha, alpha) - inverse)  # the slope in each entry of the covariance
+    slope[_NOISE] = settings[_NOISE] * pull.trace()
+    slope[_CONSTANT] = settings[_CONSTANT] * pull.sum()
+    smooth *= pull
+    slope[_SMOOTH] = smooth.sum()
+    if gram is None:
+        rough *= pull
+        slope[_ROUGH] = rough.sum()
+        slope[_SMOOTH_LENGTH] = np.vdot(smooth, smooth_reach)
+        slope[_ROUGH_LENGTH] = np.vdot(rough, rough_reach)
+        trend = settings[_TREND] * (z * (pull @ z)).sum(axis=0)
+        slope[_TREND] = trend.sum()
+        closer = smooth / settings[_SMOOTH_LENGTH] ** 2
+        closer += rough / (settings[_ROUGH_LENGTH] ** 2 * np.maximum(rough_reach, 1e-6))
+        slope[_RELEVANCE:] = 2.0 * (
+            trend + (z * (closer @ z)).sum(axis=0) - closer.sum(axis=0) @ z**2
+        )
+    return slope, float(alpha.sum()), float(inverse.sum())

@@ -1,0 +1,102 @@
+"""The frame: one flat array with a model's settings and the scaling of its contexts.
+
+Every array passed to compiled code costs as much as a small round's arithmetic, so these travel
+together. The slots below come first, then FEATURE_SLOTS values for each feature.
+"""
+
+import math
+
+import numpy as np
+
+from forebandit.arrays import Floats
+from forebandit.jit import compiled, inner
+
+SEEN = 0  # rewards recorded
+NEXT_TUNING = 1  # the value of SEEN at which settings are next learned
+LEVEL, UNIT = 2, 3  # reward = LEVEL + UNIT × the value that the model works in
+LOW, HIGH = 4, 5  # a reward outside these may be an outlier
+RIDGE = 6  # the noise's variance
+SPREAD = 7  # turns the root of a variance into the std that is reported
+FADING = 8  # what was learned shrinks by exp(−FADING) with each reward
+KNEE = 9  # scaled features grow logarithmically past this
+SLOPE_PRIOR = 10  # the linear model's prior variance of a slope
+SLOTS = 11
+
+CENTRE, INVERSE_SCALE, RELEVANCE, STRAIN = range(4)
+FEATURE_SLOTS = 4
+
+LIMIT = 1e100
+_FAR = 100.0  # scales from the centre; a feature that keeps landing here has changed its units
+_ROUNDS_TO_SEE_A_CHANGE = 512
+
+
+def features(frame: Floats) -> Floats:
+    """A view of the frame with a row for each feature."""
+    return frame[SLOTS:].reshape(-1, FEATURE_SLOTS)
+
+
+@inner
+def in_range(x: Floats) -> bool:
+    faults = 0
+    for i in range(len(x)):
+        faults += not abs(x[i]) <= LIMIT
+    return faults == 0
+
+
+@inner
+def rescale(frame: Floats, x: Floats, z: Floats) -> None:
+    """z = the context as the model sees it."""
+    knee, table, largest = frame[KNEE], frame[SLOTS:], 0.0
+    for i in range(len(x)):
+        at = FEATURE_SLOTS * i
+        z[i] = (x[i] - table[at + CENTRE]) * table[at + INVERSE_SCALE]
+        largest += abs(z[i]) > knee
+    for i in range(len(x) if largest else 0):
+        if abs(z[i]) > knee:
+            z[i] = math.copysign(knee + math.log1p(min(abs(z[i]) - knee, _FAR)), z[i])
+    for i in range(len(x)):
+        z[i] *= table[FEATURE_SLOTS * i + RELEVANCE]
+
+
+def rescale_slopes(frame: Floats, x: Floats) -> Floats:
+    """The derivative of `rescale`, feature by feature."""
+    centre, inverse, relevance, _ = features(frame).T
+    excess = np.maximum(np.abs(x - centre) * inverse - frame[KNEE], 0.0)
+    return np.asarray(inverse * relevance / (1.0 + excess) * (excess < _FAR))
+
+
+@inner
+def record(frame: Floats, history: Floats, x: Floats, arm: int, reward: float) -> bool:
+    """Add a round to the history. True if the model may absorb it as it stands."""
+    entry = history[int(frame[SEEN]) % len(history)]
+    entry[0], entry[1] = arm, reward
+    frame[SEEN] += 1.0
+    table = frame[SLOTS:]
+    for i in range(len(x)):
+        entry[2 + i] = x[i]
+        at = FEATURE_SLOTS * i
+        offset = abs(x[i] - table[at + CENTRE])
+        if table[at + INVERSE_SCALE] == 0.0 and offset > 1.0 / LIMIT:
+            # It has been constant, so nothing learned so far depends on its scale.
+            table[at + INVERSE_SCALE] = 1.0 / offset
+        if offset * table[at + INVERSE_SCALE] > _FAR and frame[KNEE] < LIMIT:
+            table[at + STRAIN] += 1.0
+            if table[at + STRAIN] > 16.0:
+                frame[NEXT_TUNING] = min(frame[NEXT_TUNING], frame[SEEN] + _ROUNDS_TO_SEE_A_CHANGE)
+        elif offset > 0.0 and table[at + STRAIN] > 0.0:
+            table[at + STRAIN] -= 1.0
+    return bool(frame[SEEN] < frame[NEXT_TUNING] and frame[LOW] <= reward <= frame[HIGH])
+
+
+@inner
+def retained(frame: Floats, since: float) -> float:
+    """The share of what was known at reward number `since` that has not been forgotten."""
+    if frame[FADING] == 0.0:
+        return 1.0
+    return math.exp(max(frame[FADING] * (since - frame[SEEN]), -40.0))
+
+
+@compiled
+def rescale_rows(frame: Floats, contexts: Floats, out: Floats) -> None:
+    for i in range(len(contexts)):
+        rescale(frame, contexts[i], out[i])

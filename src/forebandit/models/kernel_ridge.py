@@ -1,0 +1,197 @@
+"""Kernel ridge regression for each arm: exact, or bounded in time and memory."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from forebandit.arrays import Floats, Ints
+from forebandit.errors import InputError
+from forebandit.models import frame as slot
+from forebandit.models import kernel_rounds as rounds
+from forebandit.models.base import Gradient, Outlook, TunedModel
+from forebandit.models.evidence import Evidence
+from forebandit.models.kernels import Kernel
+from forebandit.state import saved
+
+MAX_POINTS = 10_000  # an arm's triangle is then 400 MB
+_PER_ARM = ("_tallies", "_points", "_vectors", "_triangles")
+
+
+@saved("models.KernelRidge")
+class KernelModel(TunedModel):
+    """Without `ridge` it learns the reward's scale and noise; without `kernel`, that too."""
+
+    def __init__(
+        self,
+        arms: int,
+        kernel: Kernel | None,
+        ridge: float | None,
+        points: int | None,
+        half_life: float | None,
+    ) -> None:
+        super().__init__(arms, half_life, raw_contexts=kernel is not None, fixed=ridge is not None)
+        self._limit = points or 0
+        if kernel is not None and ridge is not None:
+            self._evidence, self._kernel = None, kernel
+            self._frame[[slot.RIDGE, slot.SPREAD]] = ridge, 1.0 / math.sqrt(ridge)
+        else:
+            self._evidence = Evidence(kernel)
+            self._kernel = self._evidence.kernel(0)
+        self._tallies = np.zeros((arms, 3))
+        self._points = np.zeros((arms, 0, 0))
+        self._vectors = np.zeros((arms, 2, 0))
+        self._triangles = np.zeros((arms, 2 if points else 1, 0))
+        self._make_room()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_scratch"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._scratch = self._space(1)
+
+    def _space(self, samples: int) -> tuple[Floats, Floats, Floats, Floats]:
+        """Room for scaled contexts, their similarities, their means, and working."""
+        arms, width, room = self._points.shape
+        similar, work = np.empty((samples, arms, room)), np.empty((3, max(room, samples)))
+        return np.empty((samples, width)), similar, np.empty((samples, arms)), work
+
+    def _make_room(self) -> None:
+        old = self._points.shape[2]
+        room = min(max(16, old + old // 2), (self._limit or MAX_POINTS) + 1)
+        for name in _PER_ARM[1:]:
+            array = getattr(self, name)
+            size = room * (room + 1) // 2 if name == "_triangles" else room
+            grown = np.zeros((*array.shape[:2], size))
+            grown[:, :, : array.shape[2]] = array
+            setattr(self, name, grown)
+        self._scratch = self._space(1)
+
+    def _compare(self, raw: bytes, first: int, last: int, space: tuple[Floats, ...]) -> float:
+        z, similar, _, work = space
+        kernel, tallies, points = self._kernel, self._tallies, self._points
+        prior = rounds.compare(
+            self._frame, kernel.terms, tallies, points, first, last, raw, z, similar, work
+        )
+        if prior < 0.0 or kernel.is_compiled:
+            return prior
+        for arm in range(first, last):
+            n = int(tallies[arm, rounds.POINTS])
+            similar[:, arm, :n] = kernel(z, points[arm, :, :n].T)
+        return max(float(kernel(z, z).mean()), 0.0)
+
+    def _believe(self, raw: bytes, space: tuple[Floats, ...]) -> bool:
+        prior = self._compare(raw, 0, len(self._tallies), space)
+        if prior < 0.0:
+            return False
+        rounds.believe(
+            self._frame, self._tallies, self._vectors, self._triangles,
+            space[1], prior, space[2], self.belief,
+        )  # fmt: skip
+        return True
+
+    def score(self, x: bytes) -> bool:
+        return self._believe(x, self._scratch)
+
+    def outlook(self, samples: Floats) -> Outlook:
+        space = self._space(len(samples))
+        if not self._believe(samples.tobytes(), space):
+            raise InputError("the sampled contexts must be finite, and as wide as earlier ones")
+        noise = self._frame[slot.SPREAD] * math.sqrt(self._frame[slot.RIDGE])
+        return Outlook(self.belief[0].copy(), self.belief[1].copy(), space[2], float(noise))
+
+    def learn(self, x: bytes, arm: int, reward: float) -> None:
+        if not self._limit and self._tallies[arm, rounds.POINTS] >= MAX_POINTS:
+            raise InputError(
+                f"the exact model holds at most {MAX_POINTS:,} rounds an arm; "
+                "leave points= at its default for the bounded one"
+            )
+        if not self._kernel.is_compiled:
+            self._compare(x, arm, arm + 1, self._scratch)  # if it raises, nothing has changed yet
+        if rounds.note(self._frame, self._history, x, arm, reward):
+            self._absorb(x, arm, reward)
+        else:
+            self._review()
+
+    def _absorb(self, x: bytes, arm: int, reward: float) -> None:
+        z, similar, _, work = self._scratch
+        prior = self._compare(x, arm, arm + 1, self._scratch)
+        n = rounds.update(
+            self._frame, self._tallies, self._points, self._vectors, self._triangles,
+            arm, self._limit, z, similar, prior, reward, work,
+        )  # fmt: skip
+        if n == similar.shape[2]:
+            self._make_room()
+
+    def gradient(self, x: Floats) -> Gradient:
+        (arms, width, _), frame = self._points.shape, self._frame
+        slopes, curvature = np.empty_like(self._points), np.empty((width, width))
+        if self._kernel.is_compiled:
+            self._compare(x.tobytes(), 0, 0, self._scratch)
+            z = self._scratch[0][0]
+            rounds.differentiate(
+                self._kernel.terms, self._tallies, self._points, z, slopes, curvature
+            )
+        else:
+            self._difference(x, slopes, curvature)
+        mean, explained = np.empty((arms, width)), np.empty((arms, width, width))
+        rounds.believe_slopes(
+            frame, self._tallies, self._vectors, self._triangles,
+            slopes, mean, explained, self._scratch[3],
+        )  # fmt: skip
+        chain = slot.rescale_slopes(frame, x)
+        stretch = frame[slot.SPREAD] ** 2 * chain * chain[:, None]
+        covariance = np.where(stretch > 0.0, curvature - explained, 0.0) * stretch
+        return Gradient(frame[slot.UNIT] * chain * mean, covariance)
+
+    def _difference(self, x: Floats, slopes: Floats, curvature: Floats) -> None:
+        """Central differences, for a user's kernel, whose derivatives are not known."""
+        step = 1e-4 * np.maximum(np.abs(x), 1.0)
+        nearby, d = np.vstack([x + np.diag(step), x - np.diag(step)]), len(x)
+        for arm, n in enumerate(self._tallies[:, rounds.POINTS].astype(int)):
+            k = self._kernel(nearby, self._points[arm, :, :n].T)
+            slopes[arm, :, :n] = (k[:d] - k[d:]) / (2.0 * step[:, None])
+        k = self._kernel(nearby, nearby)
+        curvature[:] = (k[:d, :d] - k[:d, d:] - k[d:, :d] + k[d:, d:]) / (
+            4.0 * np.outer(step, step)
+        )
+
+    def information_gain(self) -> Floats:
+        return self._tallies[:, rounds.GAIN].copy()
+
+    def widen(self, width: int) -> None:
+        self._points = np.pad(self._points, ((0, 0), (0, width - self.width), (0, 0)))
+        super().widen(width)
+        self._scratch = self._space(1)
+
+    def add_arm(self, features: Any) -> None:
+        super().add_arm(features)
+        for name in _PER_ARM:
+            array = getattr(self, name)
+            setattr(self, name, np.concatenate([array, np.zeros_like(array[:1])]))
+        self._scratch = self._space(1)
+
+    def remove_arm(self, arm: int) -> None:
+        super().remove_arm(arm)
+        for name in _PER_ARM:
+            setattr(self, name, np.delete(getattr(self, name), arm, axis=0))
+        self._scratch = self._space(1)
+
+    def _tune(self, contexts: Floats, arms: Ints, values: Floats) -> float:
+        assert self._evidence is not None
+        relevance = slot.features(self._frame)[:, slot.RELEVANCE]
+        relevance[:] = 1.0
+        mean = self._evidence.climb(self._rescaled(contexts), arms, values)
+        relevance[:] = self._evidence.relevance()
+        self._kernel = self._evidence.kernel(self.width)
+        self._frame[slot.RIDGE] = self._evidence.noise()
+        return mean
+
+    def _rebuild(self, contexts: Floats, arms: Ints, rewards: Floats, stamps: Floats) -> None:
+        self._tallies[:] = 0.0
+        for x, arm, reward, stamp in zip(
+            contexts, arms.tolist(), rewards.tolist(), stamps, strict=True
+        ):
+            self._frame[slot.SEEN] = stamp
+            self._absorb(x.tobytes(), arm, reward)

@@ -1,0 +1,164 @@
+"""The compiled steps of a kernel model's round, over all of its arms.
+
+Similarities are computed in one step and used in the next, so that a user's own kernel can
+supply them instead.
+"""
+
+import math
+
+import numpy as np
+
+from forebandit.arrays import Floats
+from forebandit.jit import compiled
+from forebandit.models import frame as slot
+from forebandit.models.dictionary import ALPHA, REDUCTION, absorb
+from forebandit.models.frame import in_range, record, rescale, retained
+from forebandit.models.kernels import derivatives, evaluate, measure
+from forebandit.models.linalg import add_scaled, dot, multiply, quadratic, scale
+
+POINTS, STAMP, GAIN = range(3)  # an arm's tallies
+
+
+@compiled
+def note(frame: Floats, history: Floats, raw: bytes, arm: int, reward: float) -> bool:
+    return record(frame, history, np.frombuffer(raw, np.float64), arm, reward)
+
+
+@compiled
+def compare(
+    frame: Floats,
+    terms: Floats,
+    tallies: Floats,
+    points: Floats,
+    first: int,
+    last: int,
+    raw: bytes,
+    z: Floats,
+    similar: Floats,
+    work: Floats,
+) -> float:
+    """Fill z[sample] and similar[sample, arm, point] for arms first..last−1.
+
+    Returns the prior variance of the samples' average reward, or −1 for a bad context.
+    """
+    contexts, (count, width) = np.frombuffer(raw, np.float64), z.shape
+    if len(contexts) != count * width or not in_range(contexts):
+        return -1.0
+    squares, dots, values, prior = work[0], work[1], work[2], 0.0
+    for s in range(count):
+        rescale(frame, contexts[s * width : (s + 1) * width], z[s])
+        for a in range(first, last):
+            n = int(tallies[a, POINTS])
+            measure(z[s], points[a], n, squares, dots)
+            evaluate(terms, squares, dots, n, similar[s, a])
+        for t in range(s + 1):
+            square = product = 0.0
+            for i in range(width):
+                square += (z[s, i] - z[t, i]) ** 2
+                product += z[s, i] * z[t, i]
+            squares[t], dots[t] = square, product
+        evaluate(terms, squares, dots, s + 1, values)
+        for t in range(s + 1):
+            prior += values[t] * (1 + (t < s))
+    return max(prior, 0.0) / count**2
+
+
+@compiled
+def believe(
+    frame: Floats,
+    tallies: Floats,
+    vectors: Floats,
+    triangles: Floats,
+    similar: Floats,
+    prior: float,
+    means: Floats,
+    belief: Floats,
+) -> None:
+    """Fill means[sample, arm], and the belief about the average over the samples."""
+    count, level = len(similar), frame[slot.LEVEL]
+    for a in range(len(tallies)):
+        n, kept = int(tallies[a, POINTS]), retained(frame, tallies[a, STAMP])
+        total, summed = 0.0, similar[0, a]
+        for s in range(count):
+            offset = frame[slot.UNIT] * kept * dot(vectors[a, ALPHA], similar[s, a], n)
+            means[s, a] = level + offset
+            total += offset
+            if s:
+                add_scaled(summed, 1.0, similar[s, a], n)
+        variance = prior - (kept / count) ** 2 * quadratic(triangles[a, REDUCTION], summed, n)
+        belief[0, a] = level + total / count
+        belief[1, a] = frame[slot.SPREAD] * math.sqrt(max(variance, 0.0))
+
+
+@compiled
+def update(
+    frame: Floats,
+    tallies: Floats,
+    points: Floats,
+    vectors: Floats,
+    triangles: Floats,
+    arm: int,
+    limit: int,
+    z: Floats,
+    similar: Floats,
+    prior: float,
+    reward: float,
+    work: Floats,
+) -> int:
+    """Absorb the round that `compare` prepared. Returns the arm's number of points."""
+    n, kept = int(tallies[arm, POINTS]), retained(frame, tallies[arm, STAMP])
+    if kept < 1.0:
+        scale(vectors[arm, ALPHA], kept, n)
+        scale(triangles[arm, REDUCTION], kept**2, n * (n + 1) // 2)
+    value = (reward - frame[slot.LEVEL]) / frame[slot.UNIT]
+    n, gain = absorb(
+        points[arm], vectors[arm], triangles[arm], n, limit,
+        z[0], similar[0, arm], prior, frame[slot.RIDGE], value, work,
+    )  # fmt: skip
+    tallies[arm, POINTS], tallies[arm, STAMP] = n, frame[slot.SEEN]
+    tallies[arm, GAIN] += gain
+    return n
+
+
+@compiled
+def differentiate(
+    terms: Floats, tallies: Floats, points: Floats, z: Floats, slopes: Floats, curvature: Floats
+) -> None:
+    """Fill slopes[arm, feature, point] with ∇k, and curvature with ∇∇'k(z, z)."""
+    width = len(z)
+    for a in range(len(tallies)):
+        for j in range(int(tallies[a, POINTS])):
+            square = product = 0.0
+            for i in range(width):
+                square += (z[i] - points[a, i, j]) ** 2
+                product += z[i] * points[a, i, j]
+            radial, first, _ = derivatives(terms, square, product)
+            radial = radial if square > 0.0 else 0.0  # at a cusp, the mean of both sides
+            for i in range(width):
+                slopes[a, i, j] = 2.0 * radial * (z[i] - points[a, i, j]) + first * points[a, i, j]
+    radial, first, second = derivatives(terms, 0.0, dot(z, z, width))
+    for i in range(width):
+        for j in range(width):
+            curvature[i, j] = second * z[i] * z[j]
+        curvature[i, i] += first - 2.0 * radial
+
+
+@compiled
+def believe_slopes(
+    frame: Floats,
+    tallies: Floats,
+    vectors: Floats,
+    triangles: Floats,
+    slopes: Floats,
+    mean: Floats,
+    explained: Floats,
+    work: Floats,
+) -> None:
+    """Fill mean[arm] with ∇kᵀα and explained[arm] with ∇kᵀ C ∇k."""
+    for a in range(len(tallies)):
+        n, kept = int(tallies[a, POINTS]), retained(frame, tallies[a, STAMP])
+        for i in range(mean.shape[1]):
+            mean[a, i] = kept * dot(vectors[a, ALPHA], slopes[a, i], n)
+            multiply(triangles[a, REDUCTION], slopes[a, i], work[0], n)
+            for j in range(mean.shape[1]):
+                explained[a, i, j] = kept**2 * dot(work[0], slopes[a, j], n)

@@ -1,0 +1,114 @@
+"""Compiled arithmetic on vectors and on packed triangles (row i starts at i(i+1)/2)."""
+
+from typing import Any
+
+import numba
+import numpy as np
+from numba import types
+from numba.extending import intrinsic
+
+from forebandit.arrays import Floats
+from forebandit.jit import inner
+
+_TAYLOR = tuple(1.0 / float(np.prod(np.arange(1.0, n + 1))) for n in range(13))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _float_from_bits(_: Any, bits: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], context.get_value_type(types.float64))
+
+    return types.float64(types.int64), generate
+
+
+@inner
+def decay(x: float) -> float:
+    """exp(−x) for x ≥ 0. Unlike the C library's, a loop over this one vectorises."""
+    x = min(x, 200.0)  # products of smaller results would be subnormal, and slow
+    halvings = np.floor(x * 1.4426950408889634 + 0.5)
+    r, c = halvings * 0.6931471805599453 - x, _TAYLOR
+    tail = c[7] + r * (c[8] + r * (c[9] + r * (c[10] + r * (c[11] + r * c[12]))))
+    series = 1.0 + r * (
+        1.0 + r * (c[2] + r * (c[3] + r * (c[4] + r * (c[5] + r * (c[6] + r * tail)))))
+    )
+    return series * _float_from_bits((1023 - np.int64(np.int32(halvings))) << 52)  # type: ignore[no-any-return]
+
+
+@numba.njit(inline="always")  # an inner function may not return a view
+def row(triangle: Floats, i: int) -> Floats:
+    return triangle[i * (i + 1) >> 1 :]
+
+
+@inner
+def dot(a: Floats, b: Floats, n: int) -> float:
+    total = 0.0
+    for i in range(n):
+        total += a[i] * b[i]
+    return total
+
+
+@inner
+def add_scaled(target: Floats, factor: float, source: Floats, n: int) -> None:
+    for i in range(n):
+        target[i] += factor * source[i]
+
+
+@inner
+def scale(target: Floats, factor: float, n: int) -> None:
+    for i in range(n):
+        target[i] *= factor
+
+
+@inner
+def quadratic(symmetric: Floats, v: Floats, n: int) -> float:
+    """vᵀ A v. Four rows a pass, since short loops spend their time starting and ending."""
+    total = 0.0
+    for i in range(0, n - 3, 4):
+        a, b = row(symmetric, i), row(symmetric, i + 1)
+        c, d = row(symmetric, i + 2), row(symmetric, i + 3)
+        p, q, r, s = v[i], v[i + 1], v[i + 2], v[i + 3]
+        for j in range(i):
+            total += v[j] * (p * a[j] + q * b[j] + r * c[j] + s * d[j])
+        total += p * (0.5 * p * a[i] + q * b[i] + r * c[i] + s * d[i])
+        total += q * (0.5 * q * b[i + 1] + r * c[i + 1] + s * d[i + 1])
+        total += r * (0.5 * r * c[i + 2] + s * d[i + 2]) + 0.5 * s * s * d[i + 3]
+    for i in range(n - n % 4, n):
+        a = row(symmetric, i)
+        total += v[i] * (dot(a, v, i) + 0.5 * v[i] * a[i])
+    return 2.0 * total
+
+
+@inner
+def multiply(symmetric: Floats, v: Floats, out: Floats, n: int) -> None:
+    """out = A v."""
+    for i in range(n):
+        a, vi = row(symmetric, i), v[i]
+        total = a[i] * vi
+        for j in range(i):
+            total += a[j] * v[j]
+            out[j] += a[j] * vi
+        out[i] = total
+
+
+@inner
+def add_outer(symmetric: Floats, factor: float, v: Floats, n: int) -> None:
+    """A += factor · v vᵀ."""
+    for i in range(n):
+        add_scaled(row(symmetric, i), factor * v[i], v, i + 1)
+
+
+@inner
+def solve_lower(lower: Floats, v: Floats, n: int) -> None:
+    """v = L⁻¹ v."""
+    for i in range(n):
+        a = row(lower, i)
+        v[i] = (v[i] - dot(a, v, i)) / a[i]
+
+
+@inner
+def solve_upper(lower: Floats, v: Floats, n: int) -> None:
+    """v = L⁻ᵀ v."""
+    for i in range(n - 1, -1, -1):
+        a = row(lower, i)
+        v[i] /= a[i]
+        add_scaled(v, -v[i], a, i)

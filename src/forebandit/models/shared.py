@@ -1,0 +1,106 @@
+"""Sharing data between arms through their features."""
+
+from typing import Any
+
+import numpy as np
+
+from forebandit.arrays import Floats
+from forebandit.contexts import MAX_WIDTH, Encoder
+from forebandit.errors import InputError
+from forebandit.models.base import Gradient, Model, Outlook
+from forebandit.models.linear import LinearModel
+from forebandit.state import saved
+
+
+@saved("models.Shared")
+class SharedModel(Model):
+    """reward = common(context, the arm's features) + own[arm](context).
+
+    The common model learns from every round, and an arm's own from what that leaves unexplained.
+    A linear common model also sees each product of a context feature and an arm feature.
+    """
+
+    def __init__(self, common: Model, own: Model, features: list[Any]) -> None:
+        self._common, self._own, self._encoder = common, own, Encoder()
+        described = self._encoder.learn_many(features)
+        self._centre = described.mean(axis=0)
+        self._features = described - self._centre
+        self._origin = np.zeros(0)  # products are taken from here, or an offset would swamp them
+        self._products = isinstance(common, LinearModel)
+        self.belief, self.width = own.belief.copy(), 0
+        self.widen(0)
+
+    def _joint(self, contexts: Floats, features: Floats) -> Floats:
+        """Rows for the common model, [arm, context, column]. New features add columns last."""
+        arms, count = len(features), len(contexts)
+        head = np.broadcast_to(features[:, None], (arms, count, features.shape[1]))
+        tail = (contexts - self._origin)[None, :, :, None] * self._factors(features)[:, None, None]
+        return np.concatenate([head, tail.reshape(arms, count, -1)], axis=2)
+
+    def _factors(self, features: Floats) -> Floats:
+        ones = np.ones((len(features), 1))
+        return np.hstack([ones, features]) if self._products else ones
+
+    def score(self, x: bytes) -> bool:
+        if not self._own.score(x):
+            return False
+        common = self._common.score_many(self._joint(np.frombuffer(x)[None], self._features)[:, 0])
+        self.belief[0] = self._own.belief[0] + common[:, 0, 0]
+        self.belief[1] = np.hypot(self._own.belief[1], common[:, 1, 0])
+        return True
+
+    def learn(self, x: bytes, arm: int, reward: float) -> None:
+        if self._products and not self.observations():
+            self._origin = np.frombuffer(x).copy()
+        joint = self._joint(np.frombuffer(x)[None], self._features[arm, None]).tobytes()
+        self._common.learn(joint, 0, reward)
+        self._common.score(joint)
+        self._own.learn(x, arm, reward - float(self._common.belief[0, 0]))
+
+    def outlook(self, samples: Floats) -> Outlook:
+        own = self._own.outlook(samples)
+        common = [self._common.outlook(rows) for rows in self._joint(samples, self._features)]
+        means = own.means + np.hstack([outlook.means for outlook in common])
+        std = np.hypot(own.std, [outlook.std[0] for outlook in common])
+        return Outlook(means.mean(axis=0), std, means, max(own.noise, common[0].noise))
+
+    def gradient(self, x: Floats) -> Gradient:
+        total, skip = self._own.gradient(x), self._features.shape[1]
+        rows, factors = self._joint(x[None], self._features)[:, 0], self._factors(self._features)
+        for arm, joint in enumerate(rows):
+            common, chain = self._common.gradient(joint), np.kron(np.eye(len(x)), factors[arm])
+            total.mean[arm] += chain @ common.mean[0, skip:]
+            covariance = common.covariance[0, skip:, skip:]
+            total.covariance[arm] += chain @ covariance @ chain.T if self._products else covariance
+        return total
+
+    def information_gain(self) -> Floats:
+        return self._own.information_gain()
+
+    def observations(self) -> int:
+        return self._own.observations()
+
+    def widen(self, width: int) -> None:
+        described = self._features.shape[1]
+        joint = described + width * self._factors(self._features).shape[1]
+        if joint > 2 * MAX_WIDTH:
+            raise InputError(
+                f"{width} context features and {described} arm features make {joint:,} terms, over "
+                f"the limit of {2 * MAX_WIDTH:,}; use fewer, or a kernel policy"
+            )
+        self._common.widen(joint)
+        self._own.widen(width)
+        self._origin = np.pad(self._origin, (0, width - self.width))
+        self.width = width
+
+    def add_arm(self, features: Any) -> None:
+        if features is None:
+            raise InputError("the other arms have features; give this one its own with features=")
+        self._features = np.vstack([self._features, self._encoder.encode(features) - self._centre])
+        self._own.add_arm(None)
+        self.belief = self._own.belief.copy()
+
+    def remove_arm(self, arm: int) -> None:
+        self._features = np.delete(self._features, arm, axis=0)
+        self._own.remove_arm(arm)
+        self.belief = self._own.belief.copy()

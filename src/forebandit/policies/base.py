@@ -1,0 +1,169 @@
+"""The face that every policy shares."""
+
+import difflib
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterable, Sized
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from forebandit.arrays import Floats, Ints, Mask
+from forebandit.contexts import MAX_MAGNITUDE
+from forebandit.errors import InputError, finite, whole
+from forebandit.models import Estimate
+from forebandit.policies.choice import Arm, Choice, Choices
+
+MAX_ARMS = 100_000
+_BLOCK = 1024  # random numbers drawn at once
+
+
+def _arm_name(arm: object) -> Arm:
+    if isinstance(arm, str):
+        return str(arm)
+    if isinstance(arm, Integral):
+        return int(arm)
+    raise InputError(f"an arm is named by text or a whole number; got {arm!r:.60}")
+
+
+def arm_names(arms: int | Iterable[Arm]) -> tuple[Arm, ...]:
+    """The arms that a count or a list of names stands for."""
+    if isinstance(arms, str) or not isinstance(arms, Iterable):
+        return tuple(range(whole(arms, "arms (a count, or else a list of names)", 1, MAX_ARMS)))
+    names = tuple(map(_arm_name, arms))
+    whole(len(names), "the number of arms", 1, MAX_ARMS)
+    if len(set(names)) < len(names):
+        repeated = Counter(names).most_common(1)[0][0]
+        raise InputError(f"the arm {repeated!r} is listed twice; give each its own name")
+    return names
+
+
+class Policy(ABC):
+    """Picks an arm for a context, and learns from rewards. Higher rewards are better.
+
+    Arrays with an entry for each arm are in the order of `arms`. A call that raises has changed
+    nothing. Use a policy from one thread at a time; separate policies share nothing.
+    """
+
+    def __init__(self, arms: int | Iterable[Arm], *, seed: int | None = None) -> None:
+        self._set_arms(arm_names(arms))
+        self._random = np.random.default_rng(None if seed is None else whole(seed, "seed"))
+        self._draws, self._drawn = np.empty(0), 0
+        self._reward_range = (-MAX_MAGNITUDE, MAX_MAGNITUDE)
+
+    @abstractmethod
+    def choose(self, x: Any = None, eligible: Iterable[Arm] | None = None) -> Choice:
+        """Pick an arm for the context `x`, from among `eligible` if that is given."""
+
+    @abstractmethod
+    def choose_many(self, contexts: Any, eligible: Iterable[Arm] | None = None) -> Choices:
+        """The choices that `choose` would make for each row in turn."""
+
+    @abstractmethod
+    def probabilities(self, contexts: Any, eligible: Iterable[Arm] | None = None) -> Floats:
+        """Each arm's chance of being chosen, a row for each context. Changes nothing."""
+
+    @abstractmethod
+    def estimate(self, x: Any = None) -> Estimate:
+        """Each arm's expected reward and its uncertainty. Changes nothing and draws nothing."""
+
+    @abstractmethod
+    def learn(self, choice: Choice, reward: float, context: Any = None) -> None:
+        """Learn a choice's reward. Give `context` if the true one differed from that chosen on."""
+
+    @abstractmethod
+    def learn_one(self, x: Any, arm: Arm, reward: float, probability: float | None = None) -> None:
+        """Learn from a round that was chosen elsewhere, with `probability` if that is known."""
+
+    @abstractmethod
+    def learn_many(self, contexts: Any, arms: Any, rewards: Any, probabilities: Any = None) -> None:
+        """Learn from a log, as `learn_one` would from each row in turn."""
+
+    @abstractmethod
+    def _arm_added(self, features: Any) -> None: ...
+
+    @abstractmethod
+    def _arm_removed(self, index: int) -> None: ...
+
+    def _draw(self, count: int) -> Floats:
+        return self._random.random(count)
+
+    def add_arm(self, arm: Arm, features: Any = None) -> None:
+        """Add an arm, last in `arms`. Give `features` if the others have them."""
+        names = arm_names([*self.arms, arm])
+        self._arm_added(features)
+        self._set_arms(names)
+
+    def remove_arm(self, arm: Arm) -> None:
+        """Remove an arm. Rewards that still arrive for its choices are ignored."""
+        index = self._index(arm)
+        if len(self.arms) == 1:
+            raise InputError(f"{arm!r} is the last arm; add another before removing it")
+        self._arm_removed(index)
+        self._set_arms(self.arms[:index] + self.arms[index + 1 :])
+
+    def check_reward(self, reward: object) -> float:
+        """The reward as a float, or the error that `learn` would raise."""
+        return finite(reward, "the reward", *self._reward_range)
+
+    def _set_arms(self, names: tuple[Arm, ...]) -> None:
+        self.arms = names
+        self._indices = {name: index for index, name in enumerate(names)}
+
+    def _index(self, arm: Any) -> int:
+        try:
+            return self._indices[arm]
+        except (KeyError, TypeError):
+            close = difflib.get_close_matches(str(arm), [str(name) for name in self.arms], 1)
+            hint = f"did you mean {close[0]!r}? " if close and close[0] != str(arm) else ""
+            raise InputError(
+                f"there is no arm {arm!r:.60}; {hint}the arms are {list(self.arms)!r:.200}"
+            ) from None
+
+    def _excluded(self, eligible: Iterable[Arm]) -> Mask:
+        if isinstance(eligible, str) or not isinstance(eligible, Iterable):
+            raise InputError(f"eligible must be a list of arms; got {eligible!r:.60}")
+        allowed = [self._index(arm) for arm in eligible]
+        if not allowed:
+            raise InputError("eligible is empty; list at least one arm, or leave it out")
+        excluded = np.ones(len(self.arms), bool)
+        excluded[allowed] = False
+        return excluded
+
+    def _refill(self, count: int) -> None:
+        """Have `count` draws ready. The stream is the same however it is cut into blocks."""
+        left = self._draws[self._drawn :]
+        if len(left) < count:
+            self._draws = np.concatenate([left, self._draw(max(count, _BLOCK))])
+            self._drawn = 0
+
+    def _take(self, count: int) -> Floats:
+        left = self._draws[self._drawn : self._drawn + count]
+        self._drawn += len(left)
+        return np.concatenate([left, self._draw(count - len(left))])
+
+    def _log(self, contexts: Any, arms: Any, rewards: Any, chances: Any) -> tuple[Ints, Floats]:
+        """A log's arms as indices and its rewards as floats, all checked."""
+        columns = {"contexts": contexts, "arms": arms, "rewards": rewards}
+        columns |= {} if chances is None else {"probabilities": chances}
+        sizes = {k: len(v) if isinstance(v, Sized) else None for k, v in columns.items()}
+        if len(set(sizes.values())) > 1 or sizes["arms"] is None:
+            raise InputError(f"a log needs lists of one length; the lengths are {sizes}")
+        names = arms.tolist() if isinstance(arms, np.ndarray) else list(arms)
+        try:
+            indices = np.fromiter(map(self._indices.__getitem__, names), np.int64, len(names))
+        except (KeyError, TypeError):
+            indices = np.array([self._index(name) for name in names])
+        values, (low, high) = np.asarray(rewards), self._reward_range
+        numeric = values.dtype.kind in "biuf" and values.ndim == 1
+        if not (numeric and ((values >= low) & (values <= high)).all()):
+            values = np.array([self.check_reward(reward) for reward in rewards])
+        return indices, values.astype(np.float64)
+
+
+def not_a_choice(choice: object) -> InputError:
+    return InputError(
+        f"learn takes the Choice that choose returned, not {choice!r:.60}; "
+        "with only an arm, use learn_one(x, arm, reward)"
+    )

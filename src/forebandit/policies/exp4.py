@@ -1,0 +1,168 @@
+"""EXP4: exponential weights over experts that each advise a distribution over the arms."""
+
+import copy
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from forebandit.arrays import Floats, Mask
+from forebandit.contexts import named_fields
+from forebandit.errors import InputError, whole
+from forebandit.policies.base import MAX_ARMS, Policy
+from forebandit.policies.choice import Arm
+from forebandit.policies.exponential import ExponentialWeights, Ledger, weigh
+from forebandit.state import saved
+
+Reading = tuple[Any, tuple[Arm, ...], Floats]  # a context, the arms then, and the advice
+
+
+@saved("policies.Exp4")
+class Exp4(ExponentialWeights):
+    """Does almost as well as its best expert, whatever the rewards.
+
+    An expert is a function from a context to an arm, to `{arm: probability}` or to a probability
+    for each arm; a fitted scikit-learn classifier whose classes are arms; or one of our policies,
+    which then learns from every round too. If `experts` is a count, each context is itself the
+    advice: a matrix with a row for each expert and a column for each arm.
+
+    >>> policy = Exp4(["no", "yes"], [lambda x: "no", lambda x: [x <= 0, x > 0]], seed=0)
+    >>> for x in [-1, 1] * 100:
+    ...     choice = policy.choose(x)
+    ...     policy.learn(choice, (choice.arm == "yes") == (x > 0))
+    >>> policy.weights().round(2).tolist()
+    [0.08, 0.92]
+    """
+
+    def __init__(
+        self,
+        arms: int | Iterable[Arm],
+        experts: int | Sequence[Any],
+        *,
+        horizon: int | None = None,
+        reward_range: tuple[float, float] = (0.0, 1.0),
+        implicit_exploration: bool = False,
+        half_life: float | None = None,
+        seed: int | None = None,
+    ) -> None:
+        super().__init__(
+            arms,
+            horizon=horizon,
+            reward_range=reward_range,
+            implicit_exploration=implicit_exploration,
+            half_life=half_life,
+            seed=seed,
+        )
+        self._experts = list(experts) if isinstance(experts, Iterable) else []
+        count = whole(
+            len(self._experts) or experts, "experts (a list, or else a count)", 1, MAX_ARMS
+        )
+        for expert in self._experts:
+            if not (callable(expert) or isinstance(expert, Policy) or hasattr(expert, "classes_")):
+                raise InputError(
+                    f"an expert is a function, a fitted classifier or a policy; got {expert!r:.60}"
+                )
+        self._log_experts = math.log(count)
+        self._ledgers[None] = Ledger(count, len(self.arms))
+        self._listed = list(self.arms)  # every arm there has been, which a plain list refers to
+        self._first_listed = len(self.arms)
+
+    def weights(self) -> Floats:
+        """Each expert's share of the weight."""
+        ledger = self._ledgers[None]
+        weights = np.empty(len(ledger.losses))
+        weigh(ledger.losses, self._rate(ledger), weights, 0.0)
+        return weights
+
+    def _ledger(self, reading: Reading) -> Ledger:
+        return self._ledgers[None]
+
+    def _read(self, x: Any) -> Reading:
+        shape = len(self._ledgers[None].losses), len(self.arms)
+        rows = [self._ask(expert, x) for expert in self._experts] or x
+        try:
+            advice = np.array(rows, np.float64)
+        except (TypeError, ValueError):
+            advice = np.empty(0)
+        if self._experts and advice.shape == (shape[0], len(self._listed)):
+            place = {arm: column for column, arm in enumerate(self._listed)}
+            columns = [place[arm] for arm in self.arms]
+        elif not self._experts and advice.shape == shape:
+            columns = list(range(shape[1]))
+        else:
+            raise InputError(f"the advice must be numbers, {shape[0]} experts by {shape[1]} arms")
+        valid = (advice >= 0.0).all(axis=1) & (np.abs(advice.sum(axis=1) - 1.0) < 1e-3)
+        if not valid.all():
+            raise InputError(
+                f"expert {valid.argmin()} advised {advice[valid.argmin()].tolist()!r:.200}; "
+                "advice must be probabilities that add up to 1"
+            )
+        learners = any(isinstance(expert, Policy) for expert in self._experts)
+        return copy.copy(x) if learners else None, self.arms, advice[:, columns]
+
+    def _ask(self, expert: Any, x: Any) -> list[float]:
+        """An expert's probability for every arm that there has been."""
+        answer: Any
+        if isinstance(expert, Policy):
+            answer = dict(zip(expert.arms, expert.probabilities([x])[0], strict=True))
+        elif hasattr(expert, "classes_"):
+            answer = _classify(expert, x)
+        else:
+            answer = expert(x)
+        if isinstance(answer, str | Integral):
+            answer = {answer: 1.0}
+        if isinstance(answer, Mapping):
+            for arm in answer.keys() - set(self._listed):
+                self._index(arm)
+            return [answer.get(arm, 0.0) for arm in self._listed]
+        if np.ndim(answer) != 1 or not self._first_listed <= len(answer) <= len(self._listed):
+            raise InputError(
+                f"an expert must return an arm, a dict, or a probability for each of "
+                f"{self._listed!r:.200}; got {answer!r:.60}"
+            )
+        return [*answer, *[0.0] * (len(self._listed) - len(answer))]
+
+    def _sample(self, reading: Reading, excluded: Mask | None, uniform: float) -> int:
+        allowed = np.ones(len(self.arms)) if excluded is None else 1.0 - excluded
+        self._chances[:] = self.weights() @ _within(reading[2], allowed)
+        total = np.cumsum(self._chances)
+        return int(np.searchsorted(total, uniform * total[-1], side="right"))
+
+    def _charge(self, reading: Reading, index: int, reward: float, chance: float) -> None:
+        (x, arms_then, advice), arm, ledger = reading, self.arms[index], self._ledgers[None]
+        learners = [e for e in self._experts if isinstance(e, Policy) and arm in e.arms]
+        for learner in learners:
+            learner.check_reward(reward)
+        for learner in learners:
+            learner.learn_one(x, arm, reward, chance)
+        loss = self._tally(ledger, index, reward, chance)
+        ledger.losses += loss * _within(advice, np.ones(len(arms_then)))[:, arms_then.index(arm)]
+
+    def _set_arms(self, names: tuple[Arm, ...]) -> None:
+        super()._set_arms(names)
+        if self._ledgers and names[-1] not in self._listed:
+            self._listed.append(names[-1])
+
+
+def _within(advice: Floats, allowed: Floats) -> Floats:
+    """Advice confined to the allowed arms. An expert that wants none of them is indifferent."""
+    confined = advice * allowed
+    confined[confined.sum(axis=1) == 0.0] = allowed
+    return np.asarray(confined / confined.sum(axis=1, keepdims=True))
+
+
+def _classify(classifier: Any, x: Any) -> dict[Any, float]:
+    fields = named_fields(x)
+    if fields is not None and hasattr(classifier, "feature_names_in_"):
+        import polars  # it was fitted on a frame, so it needs the columns by name
+
+        rows: Any = polars.DataFrame([fields]).select(list(classifier.feature_names_in_))
+    else:
+        rows = np.reshape(x, (1, -1)) if fields is None else [fields]
+    if hasattr(classifier, "predict_proba"):
+        return dict(
+            zip(classifier.classes_.tolist(), classifier.predict_proba(rows)[0], strict=True)
+        )
+    return {classifier.predict(rows).tolist()[0]: 1.0}

@@ -1,0 +1,120 @@
+"""Policies for rewards of any shape."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from forebandit.arrays import Floats, Mask
+from forebandit.errors import InputError, finite, whole
+from forebandit.models import KernelModel
+from forebandit.models.kernel_ridge import MAX_POINTS
+from forebandit.models.kernels import Kernel, KernelFunction
+from forebandit.policies.choice import Arm
+from forebandit.policies.model_policy import ModelPolicy
+from forebandit.state import saved
+
+
+@saved("policies.Confidence")
+@dataclass(frozen=True)
+class Confidence:
+    """The theory's constants: B bounds the reward function, R the noise, δ the chance of failure."""
+
+    bound: float = 1.0
+    noise: float = 1.0
+    delta: float = 0.05
+
+    def __post_init__(self) -> None:
+        finite(self.bound, "bound", 0)
+        finite(self.noise, "noise", 0)
+        finite(self.delta, "delta", 0, 1, above=True)
+
+    def multiplier(self, ridge: float, gain: Floats) -> Floats:
+        """h = √λ·B + R·√(γ − 2 log(δ/K)), from each arm's information gain γ."""
+        evidence = gain - 2.0 * math.log(self.delta / len(gain))
+        return math.sqrt(ridge) * self.bound + self.noise * np.sqrt(evidence)
+
+
+class KernelPolicy(ModelPolicy):
+    """Kernel ridge regression for each arm. By default it learns its own scales and kernel.
+
+    Args:
+        arms: A list of names, or a count for arms 0..n−1.
+        kernel: One of `fb.kernels`, a sum of them, or your own function, on unscaled contexts.
+        ridge: λ. With it nothing is scaled or tuned, and `estimate(x).std` is the width s(x).
+        confidence: With `ridge`, multiplies the width by the theory's h.
+        points: The most contexts that an arm keeps, or None for the exact model.
+        exploration: η, which multiplies the standard deviation when choosing.
+        arm_features: `{arm: features}`, through which similar arms share what they learn.
+        half_life: Forget toward the prior, by half over this many rewards.
+        seed: Makes the choices repeatable.
+    """
+
+    _usual_exploration: ClassVar[float]
+
+    def __init__(
+        self,
+        arms: int | Iterable[Arm],
+        *,
+        kernel: Kernel | KernelFunction | None = None,
+        ridge: float | None = None,
+        confidence: Confidence | None = None,
+        points: int | None = 128,
+        exploration: float | None = None,
+        arm_features: Any = None,
+        half_life: float | None = None,
+        seed: int | None = None,
+    ) -> None:
+        if ridge is not None and kernel is None:
+            raise InputError(
+                "ridge fixes the model, so give a kernel too, such as fb.kernels.RBF(1)"
+            )
+        if confidence is not None and (ridge is None or not isinstance(confidence, Confidence)):
+            raise InputError("confidence takes an fb.Confidence, and needs a kernel and a ridge")
+        ridge = None if ridge is None else finite(ridge, "ridge", 1e-12)
+        points = None if points is None else whole(points, "points", 1, MAX_POINTS)
+        given = kernel if kernel is None or isinstance(kernel, Kernel) else Kernel(kernel)
+        if exploration is None:
+            exploration = self._usual_exploration if ridge is None else 1.0
+
+        def model(count: int, half_life: float | None) -> KernelModel:
+            return KernelModel(count, given, ridge, points, half_life)
+
+        super().__init__(arms, model, exploration, arm_features, half_life, seed)
+        self._ridge, self._confidence = ridge, confidence
+        self._multiplied = confidence is not None
+
+    def _adjust(self, beliefs: Floats, excluded: Mask | None) -> Floats:
+        if self._confidence is not None and self._ridge is not None:
+            beliefs[..., 1, :] *= self._confidence.multiplier(self._ridge, self.information_gain)
+        return super()._adjust(beliefs, excluded)
+
+
+@saved("policies.KernelThompson")
+class KernelThompson(KernelPolicy):
+    """Plays the arm with the best draw from N(estimate, (exploration · std)²).
+
+    >>> policy = KernelThompson(["edge", "middle"], seed=0)
+    >>> for x in [10, 50, 90, 45, 15, 55, 85] * 20:
+    ...     choice = policy.choose(x)
+    ...     policy.learn(choice, (choice.arm == "middle") == (30 < x < 70))
+    >>> policy.choose_many([12, 50, 88]).arms
+    ['edge', 'middle', 'edge']
+    """
+
+    _sampling, _usual_exploration = True, 0.5
+
+
+@saved("policies.KernelUCB")
+class KernelUCB(KernelPolicy):
+    """Plays the arm with the best estimate + exploration · std, breaking ties at random.
+
+    >>> policy = KernelUCB(2, seed=0)
+    >>> policy.learn_many([0, 1, 0, 1] * 10, [0, 0, 1, 1] * 10, [1, 0, 0, 1] * 10)
+    >>> policy.choose_many([0, 1]).arms
+    [0, 1]
+    """
+
+    _sampling, _usual_exploration = False, 1.0

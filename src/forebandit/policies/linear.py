@@ -1,0 +1,63 @@
+"""Policies for rewards that are linear in the context."""
+
+from collections.abc import Iterable
+from typing import Any, ClassVar
+
+from forebandit.models import LinearModel
+from forebandit.policies.choice import Arm
+from forebandit.policies.model_policy import ModelPolicy
+from forebandit.state import saved
+
+
+class LinearPolicy(ModelPolicy):
+    """Bayesian linear regression for each arm, with an intercept. It learns its own scales.
+
+    Args:
+        arms: A list of names, or a count for arms 0..n−1.
+        exploration: Multiplies the estimate's standard deviation when choosing.
+        arm_features: `{arm: features}`, through which similar arms share what they learn.
+        half_life: Forget toward the prior, by half over this many rewards.
+        seed: Makes the choices repeatable.
+    """
+
+    _usual_exploration: ClassVar[float]
+
+    def __init__(
+        self,
+        arms: int | Iterable[Arm],
+        *,
+        exploration: float | None = None,
+        arm_features: Any = None,
+        half_life: float | None = None,
+        seed: int | None = None,
+    ) -> None:
+        exploration = self._usual_exploration if exploration is None else exploration
+        super().__init__(arms, LinearModel, exploration, arm_features, half_life, seed)
+
+
+@saved("policies.LinearThompson")
+class LinearThompson(LinearPolicy):
+    """Plays the arm with the best draw from N(estimate, (exploration · std)²).
+
+    >>> policy = LinearThompson(["low", "high"], seed=0)
+    >>> for x in [100, 900, 300, 700] * 20:
+    ...     choice = policy.choose(x)
+    ...     policy.learn(choice, x if choice.arm == "high" else 1000 - x)
+    >>> policy.choose(200).arm, policy.choose(800).arm
+    ('low', 'high')
+    """
+
+    _sampling, _usual_exploration = True, 1.0
+
+
+@saved("policies.LinearUCB")
+class LinearUCB(LinearPolicy):
+    """Plays the arm with the best estimate + exploration · std, breaking ties at random.
+
+    >>> policy = LinearUCB(2, seed=0)
+    >>> policy.learn_many([0, 1, 0, 1] * 10, [0, 0, 1, 1] * 10, [1, 0, 0, 1] * 10)
+    >>> policy.choose_many([0, 1]).arms
+    [0, 1]
+    """
+
+    _sampling, _usual_exploration = False, 2.0

@@ -1,0 +1,203 @@
+"""Policies that keep a model of each arm's reward."""
+
+import copy
+import math
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+
+from forebandit.arrays import Floats, Mask
+from forebandit.contexts import Encoder
+from forebandit.errors import InputError, finite
+from forebandit.models import Estimate, Gradient, Model, Outlook, SharedModel
+from forebandit.policies.base import Policy, not_a_choice
+from forebandit.policies.choice import Arm, Choice, Choices
+from forebandit.policies.rules import Rule, pick, pick_rows
+
+_FLOAT = np.dtype(np.float64)
+
+
+class ModelPolicy(Policy):
+    """A policy that picks by Thompson sampling, or by an upper bound, on a reward model."""
+
+    _sampling: ClassVar[bool]
+
+    def __init__(
+        self,
+        arms: int | Iterable[Arm],
+        model: Callable[[int, float | None], Model],
+        exploration: float,
+        arm_features: Any,
+        half_life: float | None,
+        seed: int | None,
+    ) -> None:
+        super().__init__(arms, seed=seed)
+        half_life = None if half_life is None else finite(half_life, "half_life", 1)
+        self._rule = Rule(finite(exploration, "exploration", 0, 1e6), self._sampling)
+        self._encoder = Encoder()
+        self._model = model(len(self.arms), half_life)
+        self._multiplied = False
+        if arm_features is not None:
+            self._model = SharedModel(
+                model(1, half_life), self._model, self._in_order(arm_features)
+            )
+
+    def _in_order(self, features: Any) -> Any:
+        named = isinstance(features, Mapping)
+        if named and set(features) == set(self.arms):
+            return [features[arm] for arm in self.arms]
+        if not named and hasattr(features, "__len__") and len(features) == len(self.arms):
+            return features
+        raise InputError("arm_features must describe every arm and no other: {arm: features}")
+
+    def _draw(self, count: int) -> Floats:
+        return self._random.standard_normal(count)
+
+    def choose(self, x: Any = None, eligible: Iterable[Arm] | None = None) -> Choice:
+        excluded = None if eligible is None else self._excluded(eligible)
+        model = self._model
+        # A plain vector is checked by the compiled code that scores it.
+        plain = type(x) is np.ndarray and x.dtype is _FLOAT and x.ndim == 1 and model.width
+        if not (plain and model.score(context := x.tobytes())):
+            model.score(context := self._admit(x))
+        return self._pick(model.belief, context, excluded)
+
+    def choose_from(
+        self, mean: Floats, std: Floats, eligible: Iterable[Arm] | None = None
+    ) -> Choice:
+        """Apply this policy's rule to your own beliefs. Learn from it with `context=`."""
+        excluded = None if eligible is None else self._excluded(eligible)
+        if not len(mean) == len(std) == len(self.arms):
+            raise InputError(f"mean and std need an entry for each of the {len(self.arms)} arms")
+        belief = np.array((mean, std), np.float64)
+        if not math.isfinite(belief.sum()):
+            raise InputError("mean and std must be finite; leave an arm out with eligible=")
+        return self._pick(belief, None, excluded)
+
+    def _pick(self, belief: Floats, context: bytes | None, excluded: Mask | None) -> Choice:
+        if excluded is not None or self._multiplied:
+            self._adjust(belief, excluded)
+        arms, rule, start = self.arms, self._rule, self._drawn
+        if start + len(arms) > len(self._draws):
+            self._refill(len(arms))
+            start = 0
+        self._drawn = start + len(arms)
+        index = pick(belief, self._draws, start, rule.exploration, rule.sampling)
+        return Choice(arms[index], index, context, belief.tobytes(), rule)
+
+    def _adjust(self, beliefs: Floats, excluded: Mask | None) -> Floats:
+        if excluded is not None:
+            beliefs[..., 0, excluded] = -np.inf
+        return beliefs
+
+    def choose_many(self, contexts: Any, eligible: Iterable[Arm] | None = None) -> Choices:
+        excluded = None if eligible is None else self._excluded(eligible)
+        matrix = self._admit_many(contexts).copy()
+        beliefs = self._adjust(self._model.score_many(matrix), excluded)
+        indices, rule = np.empty(len(matrix), np.int64), self._rule
+        normals = self._take(len(matrix) * len(self.arms))
+        pick_rows(beliefs, normals, rule.exploration, rule.sampling, indices)
+        return Choices(self.arms, indices, matrix, beliefs, rule)
+
+    def probabilities(self, contexts: Any, eligible: Iterable[Arm] | None = None) -> Floats:
+        excluded = None if eligible is None else self._excluded(eligible)
+        return self._rule.many(self._adjust(self._beliefs(contexts), excluded))
+
+    def estimate(self, x: Any = None) -> Estimate:
+        vector = self._encoder.encode(x)
+        model = self._model_for(len(vector))
+        model.score(vector.tobytes())
+        return Estimate(model.belief[0].copy(), model.belief[1].copy())
+
+    def estimate_many(self, contexts: Any) -> Estimate:
+        """`estimate` with a row for each context."""
+        beliefs = self._beliefs(contexts)
+        return Estimate(beliefs[:, 0], beliefs[:, 1])
+
+    def outlook(self, samples: Floats) -> Outlook:
+        """The reward averaged over equally likely contexts, the rows of `samples`."""
+        plain = type(samples) is np.ndarray and samples.dtype is _FLOAT
+        if not (plain and samples.shape[1:] == (self._encoder.width,)):
+            samples = self._encoder.encode_many(samples)
+        if not len(samples):
+            raise InputError("an outlook needs at least one sampled context")
+        return self._model_for(samples.shape[1]).outlook(samples)
+
+    def gradient(self, x: Any) -> Gradient:
+        """How each arm's estimate changes with the context, and how surely."""
+        vector = self._encoder.encode(x)
+        return self._model_for(len(vector)).gradient(vector)
+
+    @property
+    def information_gain(self) -> Floats:
+        """log det(I + K/λ) for each arm."""
+        return self._model.information_gain()
+
+    @property
+    def observations(self) -> int:
+        return self._model.observations()
+
+    def learn(self, choice: Choice, reward: float, context: Any = None) -> None:
+        if type(choice) is not Choice:
+            raise not_a_choice(choice)
+        if type(reward) is not float or not -1e100 <= reward <= 1e100:
+            reward = self.check_reward(reward)
+        index, x, model = self._indices.get(choice.arm), choice._context, self._model
+        if index is None:
+            return
+        if context is not None:
+            x = self._admit(context)
+        elif type(x) is not bytes:
+            raise InputError("this choice was not made on a context here; give context=")
+        elif len(x) != 8 * model.width:
+            grown = self._encoder.categorical and len(x) < 8 * model.width
+            x = x.ljust(8 * model.width, b"\0") if grown else self._admit(np.frombuffer(x))
+        model.learn(x, index, reward)
+
+    def learn_one(self, x: Any, arm: Arm, reward: float, probability: float | None = None) -> None:
+        index, reward = self._index(arm), self.check_reward(reward)
+        self._model.learn(self._admit(x), index, reward)
+
+    def learn_many(self, contexts: Any, arms: Any, rewards: Any, probabilities: Any = None) -> None:
+        indices, values = self._log(contexts, arms, rewards, probabilities)
+        self._model.learn_many(self._admit_many(contexts), indices, values)
+
+    def _admit(self, x: Any) -> bytes:
+        return self._widened(self._encoder.learn, x).tobytes()
+
+    def _admit_many(self, contexts: Any) -> Floats:
+        return self._widened(self._encoder.learn_many, contexts)
+
+    def _widened(self, encode: Callable[[Any], Floats], x: Any) -> Floats:
+        before = vars(self._encoder).copy()
+        encoded = encode(x)
+        if encoded.shape[-1] != self._model.width:
+            try:
+                self._model.widen(encoded.shape[-1])
+            except InputError:
+                vars(self._encoder).update(before)
+                raise
+        return encoded
+
+    def _beliefs(self, contexts: Any) -> Floats:
+        matrix = self._encoder.encode_many(contexts)
+        return self._model_for(matrix.shape[1]).score_many(matrix)
+
+    def _model_for(self, width: int) -> Model:
+        """The model, or before the first context a copy, so that looking fixes no width."""
+        if width == self._model.width:
+            return self._model
+        model = copy.deepcopy(self._model)
+        model.widen(width)
+        return model
+
+    def _arm_added(self, features: Any) -> None:
+        if features is not None and not isinstance(self._model, SharedModel):
+            raise InputError(
+                "the other arms have no features; give them all some with arm_features="
+            )
+        self._model.add_arm(features)
+
+    def _arm_removed(self, index: int) -> None:
+        self._model.remove_arm(index)
