@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core.caching import FunctionCache
 from numba.core.dispatcher import Dispatcher
+from numba.core.extending import _Intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -26,7 +27,8 @@ _OPTIONS: dict[str, Any] = {
 def _source_digest(module_name: str) -> str:
     """Covers the modules whose compiled functions this one calls, which Numba's stamp does not."""
     module = sys.modules[module_name]
-    callees = {v.__module__ for v in vars(module).values() if isinstance(v, Dispatcher)}
+    compiled_kinds = Dispatcher, _Intrinsic
+    callees = {v.__module__ for v in vars(module).values() if isinstance(v, compiled_kinds)}
     others = "".join(_source_digest(name) for name in sorted(callees - {module_name}))
     return hashlib.sha256(Path(str(module.__file__)).read_bytes() + others.encode()).hexdigest()
 
@@ -47,16 +49,22 @@ class _Cache(FunctionCache):
         return found
 
 
-def compiled(function: Function) -> Function:
-    """Compile `function` with Numba on its first call. Division by zero follows NumPy."""
-    dispatcher = numba.njit(**_OPTIONS)(function)
+def _cached(function: Function, **options: bool) -> Function:
+    dispatcher = numba.njit(**_OPTIONS, **options)(function)
     dispatcher._cache = _Cache(function)
     return cast(Function, dispatcher)
 
 
-def inner(function: Function) -> Function:
-    """Compile a helper that only compiled code calls, and that allocates nothing.
+def compiled(function: Function) -> Function:
+    """Compile `function` with Numba on its first call. Division by zero follows NumPy."""
+    return _cached(function)
 
-    Without reference counts, a slice in a loop is free; without a wrapper, it compiles sooner.
-    """
+
+def lean(function: Function) -> Function:
+    """Compile a function that allocates nothing. With no reference counts, a call costs half."""
+    return _cached(function, _nrt=False)
+
+
+def inner(function: Function) -> Function:
+    """Compile a lean helper that only compiled code calls, and that is cached as part of it."""
     return cast(Function, numba.njit(**_OPTIONS, _nrt=False, no_cpython_wrapper=True)(function))

@@ -12,7 +12,7 @@ from forebandit.models import frame as slot
 from forebandit.models.robust import believable, feature_scales, fences
 
 HISTORY = 4096  # rounds kept for tuning, which stops when they are all in
-_GROWTH = 1.5
+_TUNINGS = (2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 512, 1024, 2048, HISTORY)
 _KNEE = 4.0
 
 
@@ -99,7 +99,7 @@ class Model(ABC):
 class TunedModel(Model):
     """A model with one posterior an arm, rebuilt from history whenever its settings change.
 
-    That happens each time the history grows by half until it is full, and afterwards only when
+    That happens ever more rarely until the history is full, and afterwards only when
     rewards or a feature leave their scale.
     """
 
@@ -170,4 +170,4 @@ class TunedModel(Model):
         frame[[slot.LEVEL, slot.UNIT, slot.SPREAD]] = level, unit, unit
         self._rebuild(contexts, arms, rewards.copy(), stamps + 1.0)
         frame[slot.SEEN] = seen
-        frame[slot.NEXT_TUNING] = min(_GROWTH * seen, HISTORY) if seen < HISTORY else math.inf
+        frame[slot.NEXT_TUNING] = min((n for n in _TUNINGS if n > seen), default=math.inf)

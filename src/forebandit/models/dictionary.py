@@ -10,12 +10,12 @@ import math
 
 from forebandit.arrays import Floats
 from forebandit.jit import inner
+from forebandit.models.intrinsics import row
 from forebandit.models.linalg import (
     add_outer,
     add_scaled,
     dot,
     multiply,
-    row,
     solve_lower,
     solve_upper,
 )

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from forebandit.arrays import Floats
-from forebandit.jit import compiled, inner
+from forebandit.jit import inner, lean
 
 SEEN = 0  # rewards recorded
 NEXT_TUNING = 1  # the value of SEEN at which settings are next learned
@@ -96,7 +96,7 @@ def retained(frame: Floats, since: float) -> float:
     return math.exp(max(frame[FADING] * (since - frame[SEEN]), -40.0))
 
 
-@compiled
+@lean
 def rescale_rows(frame: Floats, contexts: Floats, out: Floats) -> None:
     for i in range(len(contexts)):
         rescale(frame, contexts[i], out[i])

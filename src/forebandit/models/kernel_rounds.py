@@ -6,25 +6,24 @@ supply them instead.
 
 import math
 
-import numpy as np
-
 from forebandit.arrays import Floats
-from forebandit.jit import compiled
+from forebandit.jit import lean
 from forebandit.models import frame as slot
 from forebandit.models.dictionary import ALPHA, REDUCTION, absorb
 from forebandit.models.frame import in_range, record, rescale, retained
+from forebandit.models.intrinsics import floats
 from forebandit.models.kernels import derivatives, evaluate, measure
 from forebandit.models.linalg import add_scaled, dot, multiply, quadratic, scale
 
 POINTS, STAMP, GAIN = range(3)  # an arm's tallies
 
 
-@compiled
+@lean
 def note(frame: Floats, history: Floats, raw: bytes, arm: int, reward: float) -> bool:
-    return record(frame, history, np.frombuffer(raw, np.float64), arm, reward)
+    return record(frame, history, floats(raw), arm, reward)
 
 
-@compiled
+@lean
 def compare(
     frame: Floats,
     terms: Floats,
@@ -41,7 +40,7 @@ def compare(
 
     Returns the prior variance of the samples' average reward, or −1 for a bad context.
     """
-    contexts, (count, width) = np.frombuffer(raw, np.float64), z.shape
+    contexts, (count, width) = floats(raw), z.shape
     if len(contexts) != count * width or not in_range(contexts):
         return -1.0
     squares, dots, values, prior = work[0], work[1], work[2], 0.0
@@ -63,7 +62,7 @@ def compare(
     return max(prior, 0.0) / count**2
 
 
-@compiled
+@lean
 def believe(
     frame: Floats,
     tallies: Floats,
@@ -90,7 +89,7 @@ def believe(
         belief[1, a] = frame[slot.SPREAD] * math.sqrt(max(variance, 0.0))
 
 
-@compiled
+@lean
 def update(
     frame: Floats,
     tallies: Floats,
@@ -120,7 +119,7 @@ def update(
     return n
 
 
-@compiled
+@lean
 def differentiate(
     terms: Floats, tallies: Floats, points: Floats, z: Floats, slopes: Floats, curvature: Floats
 ) -> None:
@@ -143,7 +142,7 @@ def differentiate(
         curvature[i, i] += first - 2.0 * radial
 
 
-@compiled
+@lean
 def believe_slopes(
     frame: Floats,
     tallies: Floats,

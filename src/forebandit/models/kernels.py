@@ -8,7 +8,7 @@ import numpy as np
 
 from forebandit.arrays import Floats
 from forebandit.errors import InputError, finite, whole
-from forebandit.jit import compiled, inner
+from forebandit.jit import inner, lean
 from forebandit.models.linalg import decay
 from forebandit.state import saved
 
@@ -74,7 +74,7 @@ def derivatives(terms: Floats, square: float, dot: float) -> tuple[float, float,
     return radial, first, second
 
 
-@compiled
+@lean
 def _gram(terms: Floats, rows: Floats, columns: Floats, work: Floats, out: Floats) -> None:
     for i in range(len(rows)):
         measure(rows[i], columns, out.shape[1], work[0], work[1])

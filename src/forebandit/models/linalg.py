@@ -1,24 +1,12 @@
-"""Compiled arithmetic on vectors and on packed triangles (row i starts at i(i+1)/2)."""
+"""Compiled arithmetic on vectors and on packed triangles."""
 
-from typing import Any
-
-import numba
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 
 from forebandit.arrays import Floats
 from forebandit.jit import inner
+from forebandit.models.intrinsics import float_from_bits, row
 
 _TAYLOR = tuple(1.0 / float(np.prod(np.arange(1.0, n + 1))) for n in range(13))
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _float_from_bits(_: Any, bits: Any) -> Any:
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        return builder.bitcast(arguments[0], context.get_value_type(types.float64))
-
-    return types.float64(types.int64), generate
 
 
 @inner
@@ -31,12 +19,7 @@ def decay(x: float) -> float:
     series = 1.0 + r * (
         1.0 + r * (c[2] + r * (c[3] + r * (c[4] + r * (c[5] + r * (c[6] + r * tail)))))
     )
-    return series * _float_from_bits((1023 - np.int64(np.int32(halvings))) << 52)  # type: ignore[no-any-return]
-
-
-@numba.njit(inline="always")  # an inner function may not return a view
-def row(triangle: Floats, i: int) -> Floats:
-    return triangle[i * (i + 1) >> 1 :]
+    return series * float_from_bits((1023 - np.int64(np.int32(halvings))) << 52)
 
 
 @inner

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from forebandit.arrays import Floats, Ints
-from forebandit.jit import compiled, inner
+from forebandit.jit import inner, lean
 from forebandit.models import frame as slot
 from forebandit.models.base import Gradient, Outlook, TunedModel
 from forebandit.models.frame import in_range, record, rescale, retained
-from forebandit.models.linalg import add_outer, add_scaled, dot, multiply, row, scale
+from forebandit.models.intrinsics import floats, row
+from forebandit.models.linalg import add_outer, add_scaled, dot, multiply, scale
 from forebandit.state import saved
 
 # An arm's row holds these, its n weights, and the packed triangle of their covariance.
@@ -42,9 +43,9 @@ def _believe(frame: Floats, arms: Floats, work: Floats, n: int, belief: Floats) 
         belief[1, a] = frame[slot.SPREAD] * math.sqrt(max(variance, 0.0))
 
 
-@compiled
+@lean
 def _score(frame: Floats, arms: Floats, work: Floats, belief: Floats, raw: bytes) -> bool:
-    x = np.frombuffer(raw, np.float64)
+    x = floats(raw)
     if slot.SLOTS + slot.FEATURE_SLOTS * len(x) != len(frame) or not in_range(x):
         return False
     _design(frame, x, work)
@@ -73,11 +74,11 @@ def _absorb(frame: Floats, arm: Floats, work: Floats, x: Floats, reward: float) 
     arm[_GAIN] += math.log(total / frame[slot.RIDGE])
 
 
-@compiled
+@lean
 def _learn(
     frame: Floats, arms: Floats, work: Floats, history: Floats, raw: bytes, arm: int, reward: float
 ) -> bool:
-    x = np.frombuffer(raw, np.float64)
+    x = floats(raw)
     if not record(frame, history, x, arm, reward):
         return False
     _absorb(frame, arms[arm], work, x, reward)
@@ -169,7 +170,7 @@ class LinearModel(TunedModel):
         _replay(self._frame, self._arms, self._work, contexts, arms, rewards, stamps)
 
 
-@compiled
+@lean
 def _replay(
     frame: Floats,
     arms: Floats,

@@ -15,7 +15,7 @@ import numpy as np
 from forebandit.arrays import Floats, Mask
 from forebandit.contexts import MAX_MAGNITUDE, named_fields
 from forebandit.errors import InputError, finite, whole
-from forebandit.jit import compiled
+from forebandit.jit import lean
 from forebandit.models import Estimate
 from forebandit.policies.base import Policy, not_a_choice
 from forebandit.policies.choice import Arm, Choice, Choices
@@ -41,7 +41,7 @@ def contextual_exp3_bound(rounds: int, arms: int, contexts: int) -> float:
     return math.sqrt(whole(contexts, "contexts", 1)) * exp3_bound(rounds, arms)
 
 
-@compiled
+@lean
 def weigh(losses: Floats, rate: float, out: Floats, uniform: float) -> int:
     """Fill `out` with the normalised weights, and return the one that `uniform` falls in."""
     least, total = math.inf, 0.0

@@ -8,7 +8,8 @@ import math
 import numpy as np
 
 from forebandit.arrays import Floats, Ints
-from forebandit.jit import compiled, inner
+from forebandit.jit import inner, lean
+from forebandit.models.intrinsics import floats
 from forebandit.models.linalg import decay
 from forebandit.state import saved
 
@@ -17,7 +18,7 @@ _NODES = 512
 _NEGLIGIBLE = 1e-12
 
 
-@compiled
+@lean
 def pick(belief: Floats, normals: Floats, start: int, exploration: float, sampling: bool) -> int:
     """The arm with the best draw, or the best upper bound. The normals also break ties."""
     best, best_score, best_draw = 0, -math.inf, -math.inf
@@ -29,7 +30,7 @@ def pick(belief: Floats, normals: Floats, start: int, exploration: float, sampli
     return best
 
 
-@compiled
+@lean
 def pick_rows(
     beliefs: Floats, normals: Floats, exploration: float, sampling: bool, out: Ints
 ) -> None:
@@ -88,9 +89,9 @@ def _integrate(mean: Floats, std: Floats, exploration: float, work: Floats, out:
             out[a] = total * sharpness * narrowest
 
 
-@compiled
+@lean
 def _chances(raw: bytes, exploration: float, sampling: bool, work: Floats, out: Floats) -> None:
-    beliefs, arms = np.frombuffer(raw, np.float64), out.shape[1]
+    beliefs, arms = floats(raw), out.shape[1]
     for i in range(len(out)):
         mean, std, chance = beliefs[2 * i * arms :][:arms], beliefs[(2 * i + 1) * arms :], out[i]
         if sampling:
