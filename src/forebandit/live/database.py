@@ -1,0 +1,156 @@
+"""Connections, transactions and schema upgrades, for SQLite and PostgreSQL alike."""
+
+import sqlite3
+import threading
+import time
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from forebandit.errors import InputError, import_extra
+from forebandit.live.errors import StorageError
+from forebandit.live.tables import REVISION, VERSION_TABLE
+
+LOCK_SECONDS = 30
+_LOCK_SPACE = 0x666F7265  # keeps our advisory locks apart from other programs'
+_POSTGRES_DEFAULTS = {"connect_timeout": "10", "tcp_user_timeout": "30000", "keepalives_idle": "30"}
+_URL_FORM = "postgresql://user:password@host:port/name, with @ in a password written as %40"
+
+
+class Database:
+    """`location` is an SQLite file, relative to `folder`, or a PostgreSQL URL."""
+
+    def __init__(self, location: str, folder: Path = Path()) -> None:
+        self._url = parse_location(location, folder)
+        self._sqlite = self._url.drivername == "sqlite"
+        if self._sqlite:
+            self.name = str(self._url.database)
+        else:
+            import_extra("psycopg", "postgres")
+            self.name = f"PostgreSQL database {self._url.database} on {self._url.host or 'socket'}"
+        self.engine = sa.create_engine(
+            self._url, hide_parameters=True, max_overflow=10, isolation_level="AUTOCOMMIT"
+        )
+        sa.event.listen(
+            self.engine, "connect", _set_up_sqlite if self._sqlite else _set_up_postgres
+        )
+        # SQLite has one writer, and its own way to wait for a turn is to sleep.
+        self._turn = threading.Lock() if self._sqlite else nullcontext()
+
+    @contextmanager
+    def reading(self) -> Iterator[sa.Connection]:
+        """A connection on which each statement sees all that was committed before it."""
+        try:
+            with self.engine.connect() as connection:
+                yield connection
+        except sa.exc.SQLAlchemyError as error:
+            # Not chained: a driver's own message can quote its connection settings.
+            raise StorageError(f"cannot use {self.name}: {self._cause(error)}") from None
+
+    @contextmanager
+    def writing(self, agent: str) -> Iterator[sa.Connection]:
+        """A transaction that is the only writer of `agent`, and durable once it has ended."""
+        key = zlib.crc32(agent.encode()) >> 1
+        begin = "BEGIN IMMEDIATE"
+        if not self._sqlite:
+            begin = f"BEGIN; SELECT pg_advisory_xact_lock({_LOCK_SPACE}, {key})"
+        with self._turn, self.reading() as connection:
+            try:
+                connection.exec_driver_sql(begin)
+                yield connection
+                connection.exec_driver_sql("COMMIT")
+            except BaseException:
+                connection.invalidate()  # closing is the one rollback that cannot fail
+                raise
+
+    def is_ready(self) -> bool:
+        """Whether our tables are there. Creates nothing, but brings older tables up to date."""
+        if self._sqlite and not Path(self.name).exists():
+            return False
+        revision = self._revision()
+        if revision not in (None, REVISION):
+            self._upgrade()
+        return revision is not None
+
+    def prepare(self) -> None:
+        """Create our tables, or bring them up to date."""
+        if self._revision() != REVISION:
+            self._upgrade()
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    def _revision(self) -> str | None:
+        with self.reading() as connection:
+            if not sa.inspect(connection).has_table(VERSION_TABLE):
+                return None
+            found = connection.scalar(sa.text(f"SELECT version_num FROM {VERSION_TABLE}"))
+        if found is not None and found > REVISION:
+            raise StorageError(f"{self.name} was written by a later release; upgrade forebandit")
+        return None if found is None else str(found)
+
+    def _upgrade(self) -> None:
+        from alembic import command, config  # slow to import, and rarely needed
+
+        settings = config.Config()
+        settings.set_main_option("script_location", "forebandit.live:migrations")
+        with self.writing("") as connection:
+            settings.attributes["connection"] = connection
+            command.upgrade(settings, "head")
+
+    def _cause(self, error: sa.exc.SQLAlchemyError) -> str:
+        text = str(getattr(error, "orig", None) or error).strip().partition("\n")[0]
+        for secret in (self._url.password, *self._url.normalized_query.get("password", ())):
+            text = text.replace(secret, "***") if secret else text
+        return text
+
+
+def parse_location(location: str, folder: Path) -> sa.URL:
+    """Checks the location without quoting it, as it may hold a password."""
+    if location.startswith("sqlite:///"):
+        location = location.removeprefix("sqlite:///")
+    elif ":/" in location[2:] or "@" in location or "=" in location:
+        return _parse_postgres(location)
+    if location in ("", ":memory:"):
+        raise InputError("database must name a file or be a PostgreSQL URL")
+    return sa.URL.create("sqlite", database=str(folder / Path(location).expanduser()))
+
+
+def _parse_postgres(location: str) -> sa.URL:
+    try:
+        url = sa.make_url(location)
+    except (sa.exc.ArgumentError, ValueError):
+        url = None
+    # After a bare @ in a password, the rest of it would be taken for the host, and printed.
+    if url is None or location.count("@") > 1 or not url.drivername.startswith("postgres"):
+        raise InputError(f"database must be an SQLite file's path, or a URL like {_URL_FORM}")
+    return url.set(drivername="postgresql+psycopg", query={**_POSTGRES_DEFAULTS, **url.query})
+
+
+def _set_up_sqlite(connection: sqlite3.Connection, _: object) -> None:
+    connection.execute(f"PRAGMA busy_timeout = {LOCK_SECONDS * 1000}")
+    connection.execute("PRAGMA synchronous = FULL")
+    deadline = time.monotonic() + LOCK_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            # The busy time-out does not cover two processes that switch a new file at once.
+            if error.sqlite_errorname != "SQLITE_BUSY" or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+
+
+def _set_up_postgres(connection: Any, _: object) -> None:
+    # The idle limit frees the lock of a process that froze, or whose machine vanished.
+    connection.execute(
+        f"SET lock_timeout = '{LOCK_SECONDS}s'; SET idle_in_transaction_session_timeout = '60s';"
+        "SET default_transaction_isolation = 'read committed';"
+        "SELECT set_config('synchronous_commit', 'on', false)"
+        " WHERE current_setting('synchronous_commit') = 'off'"
+    )

@@ -1,0 +1,19 @@
+"""Failures that the service answers with a status of their own."""
+
+from forebandit.errors import ForebanditError, InputError
+
+
+class NotFoundError(InputError):
+    """No such agent or decision."""
+
+
+class ConflictError(InputError):
+    """A repeat that disagrees with what was recorded first."""
+
+
+class StorageError(ForebanditError):
+    """The database failed. Nothing was acknowledged, and the same call may be tried again."""
+
+
+class HookError(ForebanditError):
+    """The user's command or URL failed, or took too long."""

@@ -1,0 +1,110 @@
+"""Calling the user's commands and URLs, within a time limit and a size limit."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import IO, Any
+
+from pydantic_core import from_json, to_json
+
+from forebandit.live.config import DATABASE_VARIABLE, TOKEN_VARIABLE
+from forebandit.live.errors import HookError
+from forebandit.live.settings import Apply, Expert
+
+MAX_ANSWER_BYTES = 1 << 20
+_STDERR = 2
+
+
+def ask_expert(expert: Expert, request: Mapping[str, Any], folder: Path) -> Any:
+    """Send `request` as JSON. The answer is a context in JSON, bare or as {"context": ...}."""
+    question = to_json(request, inf_nan_mode="null")
+    if expert.command:
+        with tempfile.TemporaryFile() as output:
+            _run(expert.command, expert.timeout, folder, question, output, {})
+            output.seek(0)
+            reply = output.read(MAX_ANSWER_BYTES + 1)
+    else:
+        reply = _post(expert, question)
+    if len(reply) > MAX_ANSWER_BYTES:
+        raise HookError("its answer was over 1 MiB")
+    try:
+        answer = from_json(reply, allow_inf_nan=False)
+    except ValueError as error:
+        raise HookError(f"its answer was not JSON ({error})") from None
+    return answer["context"] if isinstance(answer, dict) and "context" in answer else answer
+
+
+def apply_arm(apply: Apply, agent: str, decision: str, arm: str, folder: Path) -> None:
+    """Run the command that puts `arm` into effect. What it prints goes to standard error."""
+    command = [word.replace("{agent}", agent).replace("{arm}", arm) for word in apply.command]
+    variables = {"FOREBANDIT_AGENT": agent, "FOREBANDIT_DECISION": decision, "FOREBANDIT_ARM": arm}
+    _run(command, apply.timeout, folder, b"", _STDERR, variables)
+
+
+def _run(
+    command: Sequence[str],
+    timeout: float,
+    folder: Path,
+    given: bytes,
+    output: IO[bytes] | int,
+    variables: Mapping[str, str],
+) -> None:
+    inherited = {
+        k: v for k, v in os.environ.items() if k not in (DATABASE_VARIABLE, TOKEN_VARIABLE)
+    }
+    try:
+        process = subprocess.Popen(
+            command,
+            cwd=folder,
+            env={**inherited, **variables},
+            stdin=subprocess.PIPE,
+            stdout=output,
+            start_new_session=True,  # so that a time-out ends its children too
+        )
+    except OSError as error:
+        raise HookError(f"cannot run {command[0]}: {error.strerror}") from None
+    with process:
+        try:
+            process.communicate(given, timeout)
+        except subprocess.TimeoutExpired:
+            raise HookError(f"{command[0]} was stopped after {timeout:g} s") from None
+        finally:
+            if process.returncode is None:
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+    if process.returncode:
+        raise HookError(f"{command[0]} exited with status {process.returncode}")
+
+
+def _post(expert: Expert, question: bytes) -> bytes:
+    import httpx  # most agents never need it
+
+    headers = {"Content-Type": "application/json"}
+    if expert.token_env:
+        if not (token := os.environ.get(expert.token_env, "").strip()):
+            raise HookError("the variable that expert.token_env names is not set")
+        headers["Authorization"] = f"Bearer {token}"
+    deadline, reply = time.monotonic() + expert.timeout, bytearray()
+    try:
+        with httpx.stream(
+            "POST", str(expert.url), content=question, headers=headers, timeout=expert.timeout
+        ) as response:
+            if not response.is_success:
+                raise HookError(f"its URL answered with status {response.status_code}")
+            for chunk in response.iter_bytes():
+                reply += chunk
+                if time.monotonic() > deadline:
+                    raise httpx.ReadTimeout("")
+                if len(reply) > MAX_ANSWER_BYTES:
+                    break
+    except httpx.TimeoutException:
+        raise HookError(f"its URL did not answer within {expert.timeout:g} s") from None
+    except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
+        # Only the kind of failure: its text can quote the URL or the token.
+        raise HookError(f"its URL could not be reached ({type(error).__name__})") from None
+    return bytes(reply)

@@ -1,0 +1,106 @@
+"""Reading and appending to one agent's journal and snapshots."""
+
+import os
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import closing
+from itertools import islice
+from typing import Any
+
+import sqlalchemy as sa
+from pydantic_core import from_json, to_json
+
+from forebandit.live.config import read_config
+from forebandit.live.database import Database
+from forebandit.live.records import Entry, Record, gather
+from forebandit.live.tables import journal, snapshots
+
+PAGE = 500
+
+# Built once: building a statement costs more than running it.
+_c = journal.c
+_ENTRIES = sa.select(_c.seq, _c.time, _c.kind, _c.decision, _c.body).where(
+    _c.agent == sa.bindparam("agent")
+)
+_FROM = _ENTRIES.where(_c.seq >= sa.bindparam("seq")).order_by(_c.seq).limit(PAGE)
+_ABOUT_ONE = _ENTRIES.where(_c.decision == sa.bindparam("id"))
+_ABOUT = _ENTRIES.where(_c.decision.in_(sa.bindparam("ids", expanding=True)))
+_APPEND = journal.insert()
+_OURS = snapshots.c.agent == sa.bindparam("agent")
+_SNAPSHOT = sa.select(snapshots.c.state).where(_OURS).order_by(snapshots.c.seq.desc()).limit(1)
+
+
+class Journal:
+    def __init__(self, connection: sa.Connection, agent: str) -> None:
+        self._connection, self._agent = connection, agent
+
+    def entries(self, first: int = 1) -> Iterator[Entry]:
+        """Every entry from number `first` on, a page at a time."""
+        while True:
+            page = self._select(_FROM, seq=first)
+            yield from page
+            if len(page) < PAGE:
+                return
+            first = page[-1].seq + 1
+
+    def records(self, ids: Collection[str]) -> dict[str, Record]:
+        """Those of the decisions `ids` that exist."""
+        if len(ids) == 1:
+            return gather(sorted(self._select(_ABOUT_ONE, id=next(iter(ids)))), {})
+        records: dict[str, Record] = {}
+        remaining = iter(set(ids))
+        while page := list(islice(remaining, PAGE)):
+            gather(sorted(self._select(_ABOUT, ids=page)), records)
+        return records
+
+    def decision_ids(self, *, after: int = 0, limit: int = PAGE, newest: bool = False) -> list[str]:
+        """The first `limit` decisions past entry `after`, or the newest; oldest first."""
+        statement = (
+            sa.select(_c.decision)
+            .where(_c.agent == self._agent, _c.seq > after, _c.kind == "decided")
+            .order_by(_c.seq.desc() if newest else _c.seq)
+            .limit(limit)
+        )
+        return list(self._connection.scalars(statement))[:: -1 if newest else 1]
+
+    def recent(self, count: int) -> list[Record]:
+        """The newest `count` decisions, oldest first."""
+        ids = self.decision_ids(limit=count, newest=True)
+        records = self.records(ids)
+        return [records[id] for id in ids]
+
+    def append(self, entries: Sequence[Entry]) -> None:
+        rows = [
+            {
+                **entry._asdict(),
+                "agent": self._agent,
+                "body": to_json(entry.body, inf_nan_mode="null").decode(),
+            }
+            for entry in entries
+        ]
+        self._connection.execute(_APPEND, rows)
+
+    def snapshot(self) -> bytes | None:
+        return self._connection.scalar(_SNAPSHOT, {"agent": self._agent})
+
+    def replace_snapshot(self, seq: int, state: bytes) -> None:
+        self._connection.execute(snapshots.delete().where(snapshots.c.agent == self._agent))
+        self._connection.execute(snapshots.insert().values(agent=self._agent, seq=seq, state=state))
+
+    def _select(self, statement: sa.Select[Any], **values: object) -> list[Entry]:
+        rows = self._connection.execute(statement, {"agent": self._agent, **values}).all()
+        return [Entry(seq, time, kind, id, from_json(body)) for seq, time, kind, id, body in rows]
+
+
+def read_decisions(config_path: str | os.PathLike[str], agent: str = "default") -> Iterator[Record]:
+    """An agent's decisions with their outcomes, oldest first, in constant memory."""
+    config = read_config(config_path)
+    name = config.agent_name(agent)
+    with closing(Database(config.location, config.folder)) as database:
+        if not database.is_ready():
+            return
+        with database.reading() as connection:
+            log, after = Journal(connection, name), 0
+            while ids := log.decision_ids(after=after):
+                records = log.records(ids)
+                yield from (records[id] for id in ids)
+                after = records[ids[-1]].decided.seq

@@ -1,0 +1,1 @@
+"""Alembic's scripts. `Database` runs them when it meets an older schema."""
