@@ -1,29 +1,29 @@
 """What context is coming."""
 
-from collections.abc import Callable
-
+from forebandit.forecast.arima import ARIMA
 from forebandit.forecast.calibrated import with_samples
+from forebandit.forecast.lstm import LSTM
+from forebandit.forecast.names import FORECASTERS, make_forecaster
 from forebandit.forecast.protocol import Forecaster, SampleForecaster, warm
 from forebandit.forecast.quantiles import band
+from forebandit.forecast.scoring import Score, score
 from forebandit.forecast.seasonal import Seasonal
 from forebandit.forecast.simple import SES, LastValue, SeasonalNaive
 
-FORECASTERS: dict[str, Callable[..., Forecaster]] = {
-    "seasonal": Seasonal,
-    "last": LastValue,
-    "seasonal-naive": SeasonalNaive,
-    "ses": SES,
-}
-
 __all__ = [
+    "ARIMA",
     "FORECASTERS",
+    "LSTM",
     "SES",
     "Forecaster",
     "LastValue",
     "SampleForecaster",
+    "Score",
     "Seasonal",
     "SeasonalNaive",
     "band",
+    "make_forecaster",
+    "score",
     "warm",
     "with_samples",
 ]

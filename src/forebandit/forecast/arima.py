@@ -1,0 +1,145 @@
+"""Seasonal ARIMA, fitted by statsmodels."""
+
+import warnings
+from collections import deque
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from forebandit.arrays import Floats
+from forebandit.errors import InputError, import_extra, whole
+from forebandit.forecast.checks import MAX_PERIOD, as_row, check_steps
+from forebandit.state import saved
+
+Order = tuple[int, int, int]
+
+_FIRST_FIT = 12
+_WINDOW = 672
+_LONGEST_SEASON = 48  # a fit's time grows with the cube of the season's length
+
+
+@saved("forecast.KalmanFilter")
+@dataclass
+class _Filter:
+    """A fitted model's state-space form, which follows the series exactly between fits."""
+
+    centre: float
+    scale: float
+    design: Floats
+    transition: Floats
+    noise: Floats
+    state: Floats
+    covariance: Floats
+
+    def update(self, x: float) -> None:
+        state, covariance = self.state, self.covariance
+        if not np.isnan(x):
+            shared = covariance @ self.design
+            gain = shared / (shared @ self.design)
+            state = state + gain * ((x - self.centre) / self.scale - self.design @ state)
+            covariance = covariance - np.outer(gain, shared)
+        self.state = self.transition @ state
+        covariance = self.transition @ covariance @ self.transition.T + self.noise
+        self.covariance = (covariance + covariance.T) / 2
+
+    def predict(self, steps: int) -> Floats:
+        state, path = self.state, np.empty(steps)
+        for step in range(steps):
+            path[step], state = self.design @ state, self.transition @ state
+        return self.centre + self.scale * path
+
+
+@saved("forecast.ARIMA")
+class ARIMA:
+    """ARIMA(`order`)(`seasonal`) with a season of `period` steps, one model per dimension.
+
+    It is fitted by maximum likelihood on the last 672 values: each time the history doubles, then
+    once every 672 steps. The seasonal part needs four seasons of history and a `period` from 2
+    to 48. Before the first fit the forecast is the last value. Needs the `arima` extra.
+    """
+
+    def __init__(
+        self, period: int = 24, *, order: Order = (2, 0, 1), seasonal: Order = (0, 1, 1)
+    ) -> None:
+        self.period = whole(period, "period", 1, MAX_PERIOD)
+        self.order, self.seasonal = _order(order, "order", 10), _order(seasonal, "seasonal", 2)
+        if 1 < period <= max(self.order[::2]) and any(self.seasonal[::2]):
+            raise InputError(
+                f"order {self.order} reaches back a whole season of {period} steps; "
+                "lower it, or pass seasonal=(0, 0, 0)"
+            )
+        import_extra("statsmodels", "arima")
+        self._width: int | None = None
+        self._past: deque[list[float]] = deque(maxlen=_WINDOW)
+        self._last = np.empty(0)
+        self._filters: list[_Filter | None] = []
+        self._until_fit = _FIRST_FIT
+
+    def update(self, x: ArrayLike | None) -> None:
+        """Take this period's value, or None for a gap."""
+        if x is not None:
+            self._last = as_row(x, self._width).copy()
+            self._width = len(self._last)
+            self._filters = self._filters or [None] * self._width
+            self._until_fit -= 1
+        if self._width is None:
+            return
+        self._past.append([np.nan] * self._width if x is None else self._last.tolist())
+        for model, value in zip(self._filters, self._past[-1], strict=True):
+            if model is not None:
+                model.update(value)
+        if self._until_fit == 0:
+            self._until_fit = len(self._past)
+            self._filters = [
+                self._fit(series) or old
+                for series, old in zip(np.array(self._past).T, self._filters, strict=True)
+            ]
+
+    def predict(self, steps: int = 1) -> Floats:
+        """The next `steps` values, of shape (steps, d)."""
+        check_steps(steps, self._width)
+        paths = self._last[None].repeat(steps, axis=0)
+        for column, model in enumerate(self._filters):
+            if model is not None:
+                paths[:, column] = model.predict(steps)
+        return paths
+
+    def _fit(self, series: Floats) -> _Filter | None:
+        """None where the series is constant or the fit breaks down."""
+        centre, scale = float(np.nanmean(series)), float(np.nanstd(series))
+        if scale <= 1e-12 * abs(centre):
+            return None
+        seen = np.count_nonzero(~np.isnan(series))
+        has_season = 1 < self.period <= min(_LONGEST_SEASON, seen // 4)
+        model = import_extra("statsmodels.tsa.statespace.sarimax", "arima").SARIMAX(
+            (series - centre) / scale,
+            order=self.order,
+            seasonal_order=(*self.seasonal, self.period) if has_season else (0, 0, 0, 0),
+            concentrate_scale=True,
+        )
+        with warnings.catch_warnings(action="ignore"):
+            try:
+                fitted = model.fit(disp=False, return_params=True) if model.k_params else []
+                result = model.filter(fitted, return_ssm=True)
+            except (np.linalg.LinAlgError, ValueError, IndexError):
+                return None
+        state, covariance = result.predicted_state[:, -1], result.predicted_state_cov[:, :, -1]
+        if not (result.scale > 0 and np.isfinite(state).all() and np.isfinite(covariance).all()):
+            return None
+        return _Filter(
+            centre,
+            scale,
+            design=model["design"][0].real.copy(),
+            transition=model["transition"].real.copy(),
+            noise=(model["selection"] @ model["selection"].T).real * result.scale,
+            state=state.copy(),
+            covariance=covariance.copy(),
+        )
+
+
+def _order(order: Order, name: str, highest: int) -> Order:
+    if not isinstance(order, tuple | list) or len(order) != 3:
+        raise InputError(f"{name} must be three whole numbers (p, d, q); got {order!r:.60}")
+    p, d, q = (whole(part, f"each part of {name}", 0, highest) for part in order)
+    return p, d, q
