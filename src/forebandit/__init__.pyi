@@ -3,6 +3,12 @@ from . import lab as lab
 from . import query as query
 from . import sources as sources
 from . import vm as vm
+from .agent import Agent as Agent
+from .agent import Budget as Budget
+from .agent import Decision as Decision
+from .agent import Guards as Guards
+from .agent import Prior as Prior
+from .agent import SimulatedExpert as SimulatedExpert
 from .errors import ForebanditError as ForebanditError
 from .errors import InputError as InputError
 from .errors import MissingExtraError as MissingExtraError

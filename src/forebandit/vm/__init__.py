@@ -2,5 +2,6 @@
 
 from forebandit.vm.fleet import Fleet, load_per_vcpu, undominated
 from forebandit.vm.instances import C4, InstanceType, arm_features
+from forebandit.vm.prior import CostModel
 
-__all__ = ["C4", "Fleet", "InstanceType", "arm_features", "load_per_vcpu", "undominated"]
+__all__ = ["C4", "CostModel", "Fleet", "InstanceType", "arm_features", "load_per_vcpu", "undominated"]

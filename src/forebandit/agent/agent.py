@@ -1,0 +1,347 @@
+"""The round loop: forecast, perhaps ask, choose, and later learn."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+
+from forebandit.agent.beliefs import View
+from forebandit.agent.decision import Decision, Grounds, Plan
+from forebandit.agent.expert import Request, consult
+from forebandit.agent.form import plain
+from forebandit.agent.guards import arm_list, check_known
+from forebandit.agent.ledger import Entry, Id, digest
+from forebandit.agent.parts import Parts
+from forebandit.agent.situation import Round
+from forebandit.arrays import Floats
+from forebandit.contexts import MAX_MAGNITUDE
+from forebandit.errors import InputError, finite
+from forebandit.policies import Arm, Choice, Exp3, ModelPolicy
+from forebandit.state import saved
+
+_log = logging.getLogger("forebandit")
+
+
+@saved("agent.Agent")
+class Agent(Parts):
+    """Chooses an arm before the context is known, and may buy a better guess from an expert.
+
+    Every method may be called from several threads. The expert is called outside the lock, so a
+    slow one holds up only its own decision. A call that raises `InputError` has changed nothing.
+
+    >>> import forebandit as fb
+    >>> loads = [10.0, 30.0, 12.0, 28.0] * 50
+    >>> agent = Agent(["small", "large"], expert=fb.SimulatedExpert(loads),
+    ...               budget=fb.Budget(20, rounds=200), seed=0)
+    >>> for load in loads:
+    ...     decision = agent.decide()
+    ...     cost = load / 10 if decision.arm == "small" else 2.0
+    ...     agent.observe(decision.id, context=load, cost=cost)
+    >>> agent.decide(context=10.0).arm, agent.decide(context=30.0).arm, agent.spent <= 20
+    ('small', 'large', True)
+    """
+
+    def decide(
+        self,
+        *,
+        at: datetime | None = None,
+        context: Any = None,
+        eligible: Iterable[Arm] | None = None,
+        covariates: Any = None,
+        id: Id | None = None,
+    ) -> Decision:
+        """Choose an arm for the next period, or for the one that holds the time `at`.
+
+        Give `context` if it is known already, `eligible` to limit this choice, and `covariates`
+        for numbers known ahead that help the forecast.
+        """
+        plan = self.begin(at=at, context=context, eligible=eligible, covariates=covariates, id=id)
+        if plan.request is None:
+            return self.finish(plan)
+        answer, failure = self.consult(plan.request)
+        return self.finish(plan, answer, failure=failure)
+
+    def begin(
+        self,
+        *,
+        at: datetime | None = None,
+        context: Any = None,
+        eligible: Iterable[Arm] | None = None,
+        covariates: Any = None,
+        id: Id | None = None,
+        ask: bool | None = None,
+    ) -> Plan:
+        """The first half of `decide`: forecast, and pay for a query if there is to be one.
+
+        `ask` overrules the query rule, for replaying a journal. It cannot overrule the budget.
+        """
+        with self._lock:
+            step, id = self._clock.step_at(at), self._ledger.new_id(id)
+            if eligible is not None:
+                check_known(eligible := arm_list(eligible, "eligible"), self.arms, "eligible")
+            permitted, _ = self._keeper.permitted(self.arms, eligible, step)
+            if ask and self._account.left(step) < 1:
+                raise InputError("the budget has no query left, so ask=True cannot be obeyed")
+            known_ahead = None if covariates is None else self._covariates.encode(covariates)
+            plan = Plan(id, step, eligible)
+            context = () if context is None and self._form.width == 0 else context
+            vector = None if context is None else self._checked(context)
+            if self._clock.step < 0:
+                self._timeline.start_after(self._clock.lead_in(at))
+            if vector is None:
+                self._forecast(plan, known_ahead)
+            else:
+                plan.known = self._form.learn(context, vector)
+                plan.given = None if self._beliefs else plain(context)
+            if known_ahead is not None:
+                self._timeline.expect(step, self._covariates.learn(covariates))
+            self._clock.advance(step, at)
+            self._judge(plan, permitted, known_ahead)
+            if ask is not None and ask != plan.verdict[0]:
+                plan.verdict = (ask, "the caller overruled the query rule", None, None)
+            if plan.verdict[0]:
+                centre = plan.centre()
+                guess = None if centre is None else self._form.decode(centre)
+                plan.request = Request(step, id, at, guess)
+            self._account.record(step, plan.request is not None)
+            self._ledger.open(id, Entry(step, context=plan.known, given=plan.given))
+            return plan
+
+    def consult(self, request: Request) -> tuple[Any, str | None]:
+        """Call the expert: its answer, or None and why it failed. The agent does not change."""
+        if (expert := self._expert) is None:
+            return None, "there is no expert"
+        answer, failure = consult(expert, request, self._timeout)
+        if failure is not None:
+            _log.warning("the expert failed in round %d: %r", request.step, failure)
+        return answer, failure
+
+    def finish(
+        self,
+        plan: Plan,
+        answer: Any = None,
+        recorded: tuple[Arm, float] | None = None,
+        failure: str | None = None,
+    ) -> Decision:
+        """The second half of `decide`: choose, given the expert's answer or None.
+
+        `recorded` is an (arm, probability) from a journal, which replaces the choice.
+        """
+        with self._lock:
+            entry, arms = self._ledger.entries.get(plan.id), self.arms
+            if entry is not None and entry.arm is not None:
+                raise InputError(f"decision {plan.id!r} is finished already; begin another")
+            if recorded is not None:
+                check_known([recorded[0]], arms, "the recorded choice")
+                recorded = recorded[0], finite(recorded[1], "the recorded probability", 0, 1)
+            eligible = plan.eligible and [arm for arm in plan.eligible if arm in arms]
+            if eligible is not None and not eligible:
+                raise InputError("every eligible arm has been removed since; begin again")
+            permitted, acted = self._keeper.permitted(arms, eligible, plan.step)
+            grounds = Grounds(arms, self._form, self._in_costs, acted, self._acted_on(plan))
+            view, entry = plan.view, entry or Entry(plan.step)
+            if plan.request is not None:
+                self._hear(plan, entry, grounds, answer, failure)
+                view = view if grounds.answer is None else None
+            choice = self._choose(plan, grounds, view, permitted)
+            decision = Decision(plan, grounds, choice, recorded)
+            entry.arm = decision.arm
+            if self._beliefs is None:
+                entry.probability = decision.probability
+            if self._keeper.guards.switching_cost and grounds.view and grounds.view.informed:
+                self._keeper.stayed(grounds.view.mean, arms.index(decision.arm))
+            self._keeper.chose(decision.arm, plan.step)
+            self._latest = plan.id
+            return decision
+
+    def observe(
+        self,
+        id: Id,
+        *,
+        context: Any = None,
+        cost: float | None = None,
+        reward: float | None = None,
+        applied: Arm | None = None,
+    ) -> None:
+        """Record any parts of a decision's outcome, whenever they come.
+
+        The agent learns once it has both the true context and a cost or reward, and credits the
+        `applied` arm, which is the chosen one unless you say otherwise by then. A repeat changes
+        nothing, and a different value for a part is an error.
+        """
+        with self._lock:
+            entry, vector, value = self._checked_outcome(id, context, cost, reward, applied)
+            if applied is not None and entry.applied is None:
+                entry.applied = applied
+                if id == self._latest and applied != entry.arm:
+                    self._keeper.ran_instead(applied, entry.step)
+            if vector is not None and entry.digest is None:
+                vector = self._form.learn(context, vector)
+                self._context_came(entry, vector)
+                if not entry.learned:
+                    entry.context, entry.given = vector, None if self._beliefs else plain(context)
+            if value is not None and entry.reward is None:
+                entry.reward, self._in_costs = value, cost is not None
+                if self._form.width is None and self._beliefs and entry.ran in self.arms:
+                    self._beliefs.learn_blind(entry.ran, value)
+            ready = entry.context is not None or type(self._policy) is Exp3
+            if ready and entry.reward is not None and not entry.learned:
+                self._learn(entry, entry.reward)
+
+    def check_outcome(
+        self,
+        id: Id,
+        *,
+        context: Any = None,
+        cost: float | None = None,
+        reward: float | None = None,
+        applied: Arm | None = None,
+    ) -> None:
+        """Raise as `observe` would, and change nothing."""
+        with self._lock:
+            self._checked_outcome(id, context, cost, reward, applied)
+
+    def _forecast(self, plan: Plan, covariates: Floats | None) -> None:
+        if self._discrete:
+            if self._recent:
+                plan.samples = np.array([self._form.padded(context) for context in self._recent])
+                plan.point = plan.samples[-1]
+            if self._form.categorical or not self._recent:
+                return
+        if (ahead := self._timeline.ahead(plan.step)) is None:
+            return
+        seen, plan.samples = plan.samples, self._timeline.samples(ahead, covariates)
+        if self._paper or self._beliefs is None:
+            plan.point = self._timeline.points(ahead, 1, covariates)[0]
+            if seen is not None:  # a policy with a table of contexts needs one that can occur
+                plan.point = seen[np.argmin(np.abs(seen - plan.point).sum(axis=1))]
+
+    def _acted_on(self, plan: Plan) -> Floats | None:
+        if plan.known is not None:
+            return self._form.padded(plan.known)[None]
+        if plan.point is not None and (self._paper or self._beliefs is None):
+            return self._form.padded(plan.point)[None]
+        return None if plan.samples is None else self._form.padded(plan.samples)
+
+    def _judge(self, plan: Plan, permitted: Sequence[Arm] | None, known: Floats | None) -> None:
+        step, account, reputation = plan.step, self._account, self._reputation
+        if plan.known is not None:
+            reason = "the context was known"
+        elif self._expert is None:
+            reason = "there is none"
+        elif len(permitted or self.arms) == 1:
+            reason = "only one arm could be chosen"
+        else:
+            left, samples = account.left(step), self._acted_on(plan)
+            if self._beliefs and self._rule.needs_model and samples is not None:
+                plan.view = self._beliefs.view(samples)
+
+            def points(steps: int) -> Floats:
+                ahead = None if self._form.categorical else self._timeline.ahead(step)
+                if ahead is None:
+                    return np.tile(np.asarray(plan.centre()), (steps, 1))
+                return self._timeline.points(ahead, steps, known)
+
+            verdict = self._rule.judge(
+                Round(
+                    step, left, account.rounds_left(step), account.budget.price, self._rng,
+                    reputation.worth, step < reputation.rest_until, self._policy, permitted,
+                    plan.view, self._keeper.penalties(self.arms), points,
+                )
+            )  # fmt: skip
+            if left >= 1:
+                plan.verdict = (bool(verdict.ask), *verdict[1:])
+                return
+            reason = "the budget has no query left"
+        plan.verdict = (False, reason, None, None)
+
+    def _hear(
+        self, plan: Plan, entry: Entry, grounds: Grounds, answer: Any, failure: str | None
+    ) -> None:
+        if answer is None:
+            grounds.failure = failure or "it gave no answer"
+        else:
+            try:
+                vector = self._form.encode(answer)
+                if self._form.width is None:
+                    self._checked(answer)
+            except InputError as error:
+                grounds.failure = f"its answer was not a context: {error}"
+                _log.warning("the expert failed in round %d: %r", plan.step, grounds.failure)
+            else:
+                grounds.answer, free = vector, grounds.acted_on
+                grounds.acted_on = vector[None]
+                if self._form.width is None:
+                    self._form.learn(answer, vector)
+                if free is not None and not (self._paper or self._discrete):
+                    grounds.acted_on = self._reputation.combine(free, vector)
+                    entry.query = free.sum(axis=0) / len(free), vector
+        self._reputation.attended(plan.step, grounds.answer is not None)
+
+    def _choose(
+        self, plan: Plan, grounds: Grounds, view: View | None, permitted: Sequence[Arm] | None
+    ) -> Choice:
+        policy, keeper, samples = self._policy, self._keeper, grounds.acted_on
+        grounds.skill = self._reputation.skill if self._reputation.checked else None
+        if self._beliefs is None or not isinstance(policy, ModelPolicy):
+            if samples is not None:
+                x = self._form.decode(samples[0]) if plan.given is None else plan.given
+                return policy.choose(x, permitted)
+            if type(policy) is not Exp3:  # nothing to go on yet, so any arm will do
+                policy = Exp3(policy.arms, seed=int(self._rng.integers(2**32)))
+            return policy.choose(None, permitted)
+        if view is None or view.version != self._beliefs.version:
+            view = self._beliefs.view(samples)
+        grounds.view, mean = view, view.mean
+        within = keeper.capped(policy.arms, permitted, mean if view.informed else None)
+        if within is not permitted:
+            grounds.guards.append("exploration_cap")
+        if (penalties := keeper.penalties(policy.arms)) is not None:
+            mean = mean - penalties
+            if len(within or policy.arms) > 1:
+                grounds.guards.append("switching_cost")
+        return policy.choose_from(mean, view.std, within)
+
+    def _checked_outcome(
+        self, id: Id, context: Any, cost: float | None, reward: float | None, applied: Arm | None
+    ) -> tuple[Entry, Floats | None, float | None]:
+        entry = self._ledger.find(id, self._clock.step)
+        if cost is not None:
+            if reward is not None:
+                raise InputError("give a cost or a reward, not both; a reward is minus a cost")
+            reward = -finite(cost, "the cost", -MAX_MAGNITUDE, MAX_MAGNITUDE)
+        if reward is not None:
+            reward = self._policy.check_reward(reward)
+        elif context is None and applied is None:
+            raise InputError("an outcome needs a context, a cost, a reward or the applied arm")
+        if applied is not None and applied not in (entry.arm, entry.applied):
+            check_known([applied], self.arms, "applied")
+        vector = None if context is None else self._checked(context)
+        mark = None if vector is None or entry.digest is None else digest(vector)
+        entry.check(id, mark, reward, applied)
+        return entry, vector, reward
+
+    def _context_came(self, entry: Entry, context: Floats) -> None:
+        entry.digest = digest(context)
+        if self._discrete:
+            self._recent.append(context)
+        if len(context) and not self._form.categorical:
+            self._timeline.record(entry.step, context)
+        if entry.query is not None:
+            self._reputation.check(*entry.query, context)
+            entry.query = None
+
+    def _learn(self, entry: Entry, reward: float) -> None:
+        arm, context = entry.ran, entry.context
+        if context is not None and entry.digest is None:
+            self._context_came(entry, context)
+        if arm in self.arms:  # it may have been removed since
+            if self._beliefs is not None and context is not None:
+                self._beliefs.learn(self._form.padded(context), arm, reward)
+            else:
+                chance = entry.probability if arm == entry.arm else 1.0  # forced, so not random
+                self._policy.learn_one(entry.given, arm, reward, chance)
+        entry.applied, entry.learned = arm, True
+        entry.context = entry.given = entry.probability = None

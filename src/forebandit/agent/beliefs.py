@@ -1,0 +1,95 @@
+"""What reward the agent expects: the policy's model, blended with the prior where there is one."""
+
+from collections import deque
+from typing import NamedTuple
+
+import numpy as np
+
+from forebandit.agent.evidence import Evidence
+from forebandit.agent.form import Form
+from forebandit.agent.prior import Prior
+from forebandit.arrays import Floats
+from forebandit.policies import Arm, LinearThompson, ModelPolicy
+from forebandit.state import saved
+
+_REMEMBERED = 256
+
+
+class View(NamedTuple):
+    """Each arm's reward under one distribution of the context."""
+
+    means: Floats  # (samples, arms)
+    mean: Floats
+    std: Floats
+    informed: bool  # False while these are placeholders
+    trust: float | None  # in the prior
+    version: int  # of the beliefs
+
+
+@saved("agent.Beliefs")
+class Beliefs:
+    """Learns from outcomes and gives views."""
+
+    def __init__(self, policy: ModelPolicy, form: Form) -> None:
+        self._policy = policy
+        self._form = form
+        self.evidence: Evidence | None = None
+        self.version = 0
+        self._history: deque[tuple[Floats, Arm, float]] = deque(maxlen=_REMEMBERED)
+        self._blind: ModelPolicy | None = None  # learns while no context has ever been seen
+
+    def set_prior(self, prior: Prior | None) -> None:
+        """Take a new prior, and judge it by the outcomes that are remembered."""
+        evidence = None
+        if prior is not None:
+            prior.check_arms(self._policy.arms)
+            evidence = Evidence(prior)
+            for context, arm, reward in self._history:
+                prior.check_context(context)
+                evidence.learn(evidence.predictions(context, arm, self._form), -reward)
+        self.evidence = evidence
+        self.version += 1
+
+    def view(self, samples: Floats | None) -> View:
+        policy = self._policy
+        if samples is None:
+            return self._blind_view()
+        outlook = policy.outlook(samples)
+        if self.evidence is None:
+            informed = policy.observations > 0
+            return View(outlook.means, outlook.mean, outlook.std, informed, None, self.version)
+        means, mean, std, trust = self.evidence.blend(
+            samples, policy.arms, self._form, outlook.means, outlook.std, outlook.noise
+        )
+        return View(means, mean, std, True, trust, self.version)
+
+    def learn(self, context: Floats, arm: Arm, reward: float) -> None:
+        if self.evidence is not None:
+            self.evidence.learn(self.evidence.predictions(context, arm, self._form), -reward)
+        self._policy.learn_one(context, arm, reward)
+        self._history.append((context, arm, reward))
+        self._blind = None
+        self.version += 1
+
+    def learn_blind(self, arm: Arm, reward: float) -> None:
+        """Take a reward from a user who may never send a context."""
+        self._blind = self._blind or LinearThompson(self._policy.arms, seed=0)
+        self._blind.learn_one(None, arm, reward)
+        self.version += 1
+
+    def arm_added(self, arm: Arm) -> None:
+        if self._blind is not None:
+            self._blind.add_arm(arm)
+        self.version += 1
+
+    def arm_removed(self, arm: Arm) -> None:
+        if self._blind is not None:
+            self._blind.remove_arm(arm)
+        self.version += 1
+
+    def _blind_view(self) -> View:
+        if self._blind is None:
+            zeros = np.zeros(len(self._policy.arms))
+            return View(zeros[None], zeros, zeros + 1, False, None, self.version)
+        estimate = self._blind.estimate(None)
+        return View(estimate.mean[None], estimate.mean, estimate.std, True, None, self.version)

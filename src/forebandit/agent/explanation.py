@@ -1,0 +1,91 @@
+"""Why a decision was what it was."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from forebandit.policies import Arm
+
+_SHOWN_ARMS = 12
+
+
+@dataclass(frozen=True)
+class ArmOutlook:
+    """What was expected of one arm. The figures are None without a reward model, or before data."""
+
+    arm: Arm
+    expected: float | None
+    uncertainty: float | None  # the standard deviation of `expected`
+    probability: float
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """A decision's reasons, as of the moment that it was made. `str()` gives them as text."""
+
+    arm: Arm
+    probability: float
+    runner_up: Arm | None
+    measure: str  # "cost" or "reward": whichever the agent has been told
+    arms: list[ArmOutlook]
+    context: Any  # what the choice was made for: known, forecast, or corrected by the expert
+    forecast: Any
+    low: Any  # 5% and 95% points of the forecast
+    high: Any
+    queried: bool
+    query_reason: str
+    query_value: float | None
+    answer: Any
+    expert_failure: str | None
+    expert_skill: float | None  # the share of forecast error that its answers have removed
+    prior_trust: float | None
+    guards: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data, fit for JSON."""
+        return asdict(self)
+
+    def __str__(self) -> str:
+        chose = f"Chose {_show(self.arm)} with probability {self.probability:.2f}"
+        if self.runner_up is not None:
+            chose += f"; the runner-up was {_show(self.runner_up)}"
+        lines = [f"{chose}.", self._context_line(), *self._expert_lines()]
+        if self.prior_trust is not None:
+            lines.append(f"Trust in the prior: {self.prior_trust:.0%}.")
+        lines.append(f"Guards that acted: {', '.join(self.guards) or 'none'}.")
+        return "\n".join([*lines, *self._table()])
+
+    def _context_line(self) -> str:
+        if self.forecast is None:
+            return "No forecast." if self.context is None else f"Context: {_show(self.context)}."
+        band = "" if self.low is None else f" (5-95%: {_show(self.low)} to {_show(self.high)})"
+        return f"Forecast: {_show(self.forecast)}{band}."
+
+    def _expert_lines(self) -> list[str]:
+        lines = [f"{'Asked' if self.queried else 'Did not ask'} the expert: {self.query_reason}."]
+        if self.expert_failure is not None:
+            lines.append(f"The expert failed ({_show(self.expert_failure)}); used the forecast.")
+        elif self.queried:
+            lines.append(f"It said {_show(self.answer)}; acted on {_show(self.context)}.")
+        return lines
+
+    def _table(self) -> list[str]:
+        shown = self.arms
+        if len(shown) > _SHOWN_ARMS:
+            shown = sorted(shown, key=lambda row: -row.probability)[:_SHOWN_ARMS]
+        width = max(len(_show(row.arm)) for row in shown) + 2
+        lines = [f"{'arm':{max(width, 5)}}{'expected ' + self.measure:>20}  probability"]
+        for row in shown:
+            figure = "-" if row.expected is None else f"{row.expected:.4g} ± {row.uncertainty:.2g}"
+            lines.append(f"{_show(row.arm):{max(width, 5)}}{figure:>20}  {row.probability:11.2f}")
+        return lines + [f"and {len(self.arms) - len(shown)} more"] * (len(shown) < len(self.arms))
+
+
+def _show(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_show, value))}]"
+    if isinstance(value, dict):
+        return ", ".join(f"{_show(name)}={_show(item)}" for name, item in value.items())
+    # Names and error messages come from outside, and must not steer a terminal.
+    return str(value) if str(value).isprintable() else repr(value)

@@ -1,0 +1,81 @@
+"""Contexts in the user's form and as vectors."""
+
+from typing import Any
+
+import numpy as np
+
+from forebandit.arrays import Floats
+from forebandit.contexts import Encoder, named_fields
+from forebandit.state import saved
+
+_TEXT = "text"  # the field that holds a context which is one bare label
+
+
+@saved("agent.Form")
+class Form:
+    """An encoder that also takes a bare label and, with `matrices`, EXP4's advice."""
+
+    def __init__(self, encoder: Encoder, matrices: bool = False) -> None:
+        self._encoder = encoder
+        self._matrices = matrices
+        self._shape: tuple[int, ...] | None = None
+        self._bare = False
+
+    @property
+    def width(self) -> int | None:
+        return self._encoder.width
+
+    @property
+    def categorical(self) -> bool:
+        return self._encoder.categorical
+
+    def encode(self, x: Any) -> Floats:
+        """Changes nothing."""
+        return self._encoder.encode(x if type(x) is float else self._wrapped(x))
+
+    def learn(self, x: Any, encoded: Floats) -> Floats:
+        """Keep the form of `x` and any new levels in it. `encoded` is what `encode` gave."""
+        if self._encoder.width is not None and not self._encoder.categorical:
+            return encoded
+        self._bare = isinstance(x, str)
+        self._shape = np.shape(x) if self._is_matrix(x) else None
+        return self._encoder.learn(self._wrapped(x))
+
+    def decode(self, vector: Floats) -> Any:
+        x = self._encoder.decode(self.padded(vector))
+        if self._bare:
+            return x[_TEXT]
+        return x if self._shape is None else x.reshape(self._shape)
+
+    def padded(self, vectors: Floats) -> Floats:
+        """With zeros for the category levels that have appeared since."""
+        missing = (self._encoder.width or 0) - vectors.shape[-1]
+        if missing <= 0:
+            return vectors
+        return np.concatenate([vectors, np.zeros((*vectors.shape[:-1], missing))], axis=-1)
+
+    def _wrapped(self, x: Any) -> Any:
+        if isinstance(x, str) and (self._bare or (self.width is None and not _is_number(x))):
+            return {_TEXT: x}
+        return np.array(x, object).ravel() if self._is_matrix(x) else x
+
+    def _is_matrix(self, x: Any) -> bool:
+        if not self._matrices or not isinstance(x, list | np.ndarray):
+            return False
+        return len(np.array(x, object).shape) == 2
+
+
+def _is_number(text: str) -> bool:
+    """A first context such as "12.5" is a number left unparsed, not a label."""
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
+
+
+def plain(x: Any) -> Any:
+    """A copy of a checked context that can be saved, and that the caller cannot change."""
+    if (fields := named_fields(x)) is not None:
+        return dict(fields)
+    return x if np.isscalar(x) else np.array(np.asarray(x).tolist())

@@ -1,0 +1,121 @@
+"""Decisions that await their outcome, and a short memory of those that have it."""
+
+import zlib
+from collections import deque
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+from forebandit.arrays import Floats
+from forebandit.errors import InputError
+from forebandit.policies import Arm
+from forebandit.state import saved
+
+Id: TypeAlias = str | int
+State: TypeAlias = Literal["begun", "pending", "learned", "expired"]
+
+
+@saved("agent.Entry")
+@dataclass(slots=True)
+class Entry:
+    """One decision, and the parts of its outcome that have come."""
+
+    step: int
+    arm: Arm | None = None  # None until the decision is finished
+    probability: float | None = None  # kept only for policies that learn from it
+    context: Floats | None = None  # dropped once learned
+    given: Any = None  # the context as it came, for a policy with no model
+    digest: int | None = None  # of the context, once it is beyond correction
+    reward: float | None = None
+    applied: Arm | None = None
+    query: tuple[Floats, Floats] | None = None  # the forecast and the answer, until checked
+    learned: bool = False
+
+    @property
+    def ran(self) -> Any:
+        return self.arm if self.applied is None else self.applied
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            name: value for name in self.__slots__ if (value := getattr(self, name)) is not None
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name in self.__slots__:
+            setattr(self, name, state.get(name))
+
+    def check(self, id: Id, digest: int | None, reward: float | None, applied: Arm | None) -> None:
+        """Refuse a part that differs from one already recorded."""
+        for name, new, old in (
+            ("context", digest, self.digest),
+            ("cost or reward", reward, self.reward),
+            ("applied arm", applied, self.applied),
+        ):
+            if new is not None and old is not None and new != old:
+                raise InputError(
+                    f"decision {id!r} already has a different {name}, which cannot be changed; "
+                    "send each part once, and `applied` no later than the last of the others"
+                )
+
+
+def digest(context: Floats) -> int:
+    """A checksum that ignores trailing zeros, as new category levels add those."""
+    return zlib.crc32((context + 0.0).tobytes().rstrip(b"\0"))
+
+
+@saved("agent.Ledger")
+class Ledger:
+    """The latest `memory` decisions. One expires when it drops out, or after `expiry` steps."""
+
+    def __init__(self, memory: int, expiry: float | None) -> None:
+        self.memory = memory
+        self.expiry = expiry
+        self.entries: dict[Id, Entry] = {}
+        self._order: deque[Id] = deque()
+        self._next_number = 0
+
+    def new_id(self, id: Id | None) -> Id:
+        if id is None:
+            number = self._next_number
+            while number in self.entries:
+                number += 1
+            return number
+        if type(id) not in (str, int):
+            raise InputError(f"an id must be a string or an integer; got {id!r:.60}")
+        if id in self.entries:
+            raise InputError(f"the id {id!r:.60} is taken by an earlier decision; use a new one")
+        return id
+
+    def open(self, id: Id, entry: Entry) -> None:
+        self.entries[id] = entry
+        self._order.append(id)
+        if isinstance(id, int) and id >= self._next_number:
+            self._next_number = id + 1
+        while len(self._order) > self.memory:
+            del self.entries[self._order.popleft()]
+
+    def state(self, id: Id, step: int) -> State | None:
+        try:
+            entry = self.entries.get(id)
+        except TypeError:
+            return None
+        if entry is None:
+            return None
+        if entry.learned:
+            return "learned"
+        if self.expiry is not None and step - entry.step > self.expiry:
+            return "expired"
+        return "begun" if entry.arm is None else "pending"
+
+    def find(self, id: Id, step: int) -> Entry:
+        """The entry that an outcome may be recorded against."""
+        state = self.state(id, step)
+        if state is None:
+            raise InputError(
+                f"no decision has the id {id!r:.60}; pass decision.id, and raise memory= "
+                f"if outcomes come over {self.memory:,} decisions late"
+            )
+        if state == "expired":
+            raise InputError(f"decision {id!r} has expired; raise expiry= to wait longer")
+        if state == "begun":
+            raise InputError(f"decision {id!r} has no arm yet; call finish with its plan first")
+        return self.entries[id]

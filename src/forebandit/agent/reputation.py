@@ -1,0 +1,91 @@
+"""How good the expert has been, and so what to make of its next answer."""
+
+import numpy as np
+
+from forebandit.arrays import Floats
+from forebandit.state import saved
+
+_KEEP = 0.98  # per checked answer, so that an expert who changes is noticed
+_LONGEST_REST = 32
+_TRIAL = 5  # answers before a poor record can stop a priced query
+# The terms that may predict the forecast's error, and each reading of the expert as a choice of them.
+_NEWS, _ONE, _LEVEL, _ERROR = range(4)
+_FITTED = ([_NEWS], [_NEWS, _ONE], [_NEWS, _ONE, _LEVEL])
+
+
+@saved("agent.Reputation")
+class Reputation:
+    """Regresses the forecast's error on the expert's news, which is answer − forecast.
+
+    For each dimension it keeps the best of five readings, by an information criterion: take the
+    answer at its word, ignore it, discount it, remove a bias too, or remove a wrong scale too.
+    An expert who is random, stale or merely repeats the forecast is therefore ignored.
+    """
+
+    def __init__(self) -> None:
+        self.checked = 0
+        self.failures = 0  # in a row
+        self.rest_until = 0
+        self._reliability = 1.0
+        self._count = 0.0
+        self._origin = np.zeros(0)
+        self._moments = np.zeros((0, 4, 4))
+        self._weights: Floats | None = None  # (d, 3); None while every answer has been exact
+        self._unexplained = np.zeros(0)
+
+    @property
+    def skill(self) -> float:
+        """The share of the forecast's squared error that an answer removes."""
+        return 1.0 if self._weights is None else 1 - float(self._unexplained.mean())
+
+    @property
+    def worth(self) -> float:
+        """Skill times the chance of an answer, with the benefit of the doubt for a newcomer."""
+        return 1.0 if self.checked < _TRIAL else self.skill * self._reliability
+
+    def attended(self, step: int, answered: bool) -> None:
+        self._reliability += 0.1 * (answered - self._reliability)
+        self.failures = 0 if answered else self.failures + 1
+        rest = min(2 ** min(self.failures, 10), _LONGEST_REST) if self.failures > 1 else 0
+        self.rest_until = step + rest
+
+    def combine(self, samples: Floats, answer: Floats) -> Floats:
+        """The forecast's samples, moved and narrowed by as much as `answer` deserves."""
+        if self._weights is None:
+            return answer[None]
+        centre = samples.mean(axis=0)
+        news, bias, scale = self._weights.T
+        shift = news * (answer - centre) + bias + scale * (centre - self._origin)
+        return np.asarray(centre + shift + np.sqrt(self._unexplained) * (samples - centre))
+
+    def check(self, forecast: Floats, answer: Floats, truth: Floats) -> None:
+        """Learn from an answer whose truth has come."""
+        if not self.checked:
+            self._origin, self._moments = forecast, np.zeros((len(truth), 4, 4))
+        terms = np.ones((len(truth), 4))
+        terms[:, _NEWS], terms[:, _ERROR] = answer - forecast, truth - forecast
+        terms[:, _LEVEL] = forecast - self._origin
+        self._moments = _KEEP * self._moments + terms[:, :, None] * terms[:, None, :]
+        self._count = _KEEP * self._count + 1
+        self.checked += 1
+        if self._weights is not None or (answer != truth).any():
+            self._fit()
+
+    def _fit(self) -> None:
+        moments, count, width = self._moments, self._count, len(self._moments)
+        total = moments[:, _ERROR, _ERROR] + 1e-300
+        readings = [(np.tile([1.0, 0, 0], (width, 1)), 0), (np.zeros((width, 3)), 0)]
+        for terms in _FITTED:
+            if count > len(terms) + 1.5:
+                gram = moments[:, terms][:, :, terms]
+                gram = gram + np.eye(len(terms)) * (1e-9 * gram + 1e-300)
+                weights = np.zeros((width, 3))
+                weights[:, terms] = np.linalg.solve(gram, moments[:, terms, _ERROR:])[..., 0]
+                readings.append((weights, len(terms)))
+        options = np.array([weights for weights, _ in readings])
+        sizes = np.array([[size] for _, size in readings])
+        residual = np.concatenate([options, -np.ones((len(options), width, 1))], axis=2)
+        left = np.maximum(np.einsum("rdi,dij,rdj->rd", residual, moments, residual), 0) / total
+        left *= (count + sizes) / (count - sizes)  # the error on new answers, not on these
+        best = np.argmin(left * count ** (sizes / count), axis=0), np.arange(width)
+        self._weights, self._unexplained = options[best], np.minimum(left[best], 1)

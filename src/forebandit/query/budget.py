@@ -1,0 +1,146 @@
+"""How often the expert may be asked, and what has been spent."""
+
+import math
+import re
+from dataclasses import KW_ONLY, dataclass
+from datetime import timedelta
+
+from forebandit.errors import InputError, finite, whole
+from forebandit.state import saved
+
+_LARGEST = 10**15
+_UNIT_HOURS = {"hour": 1, "day": 24, "week": 168}
+_TEXT = re.compile(r"(?P<percent>\d*\.?\d+)\s*%|(?P<count>\d+)(\s*/\s*(?P<unit>hour|day|week))?")
+# A share is paced so as to keep this many queries in hand for a run of valuable rounds.
+_RESERVE = 4
+
+
+@saved("query.Budget")
+@dataclass(frozen=True)
+class Budget:
+    """A limit on queries, which is never exceeded.
+
+    - `Budget(72, rounds=720)`: a total, spread over that many rounds (by default, ten a query).
+    - `Budget(share=0.1)`: at every moment, at most that share of the decisions so far.
+    - `Budget(10, every=24)`: a quota that renews; what is not used does not carry over.
+
+    `price` is the cost of one query, in the units of the cost or reward. Alone, it sets no limit.
+
+    >>> Budget.parse("10/day") == Budget(10, every=24)
+    True
+    """
+
+    queries: int | None = None
+    _: KW_ONLY
+    rounds: int | None = None
+    share: float | None = None
+    every: int | None = None
+    price: float = 0.0
+
+    def __post_init__(self) -> None:
+        for name, low in (("queries", 0), ("rounds", 1), ("every", 1)):
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, whole(value, f"a budget's {name}", low, _LARGEST))
+        if self.share is not None:
+            share = finite(self.share, "a budget's share (0.1 means 10%)", 0, 1)
+            object.__setattr__(self, "share", share)
+        object.__setattr__(self, "price", finite(self.price, "the price of a query", 0))
+        spans = (self.rounds is not None) + (self.every is not None)
+        if spans > (self.queries is not None) or None not in (self.queries, self.share):
+            raise InputError(
+                "a budget is one of Budget(72, rounds=720), Budget(share=0.1) "
+                "and Budget(10, every=24)"
+            )
+
+    @classmethod
+    def parse(
+        cls,
+        text: str,
+        rounds: int | None = None,
+        period: timedelta = timedelta(hours=1),
+        price: float = 0.0,
+    ) -> "Budget":
+        """Read "10%", "72" or "10/day". Where `rounds` is known, a percentage becomes a total."""
+        found = _TEXT.fullmatch(text.strip().lower()) if len(str(text)) < 40 else None
+        if found is None or float(found["percent"] or 0) > 100:
+            raise InputError(
+                "a budget is a share of rounds up to 100% (10%), a total (72) or a quota "
+                f"(10/day, 1/hour, 50/week); got {text!r:.60}"
+            )
+        if found["percent"]:
+            share = float(found["percent"]) / 100
+            if rounds is None:
+                return cls(share=share, price=price)
+            return cls(_floor(share * rounds), rounds=rounds, price=price)
+        if not found["unit"]:
+            return cls(int(found["count"]), rounds=rounds, price=price)
+        every = timedelta(hours=_UNIT_HOURS[found["unit"]]) / period
+        if every < 1:
+            raise InputError(f"the budget {text} renews within one round; use a longer unit")
+        return cls(int(found["count"]), every=math.ceil(every), price=price)
+
+    def __str__(self) -> str:
+        if self.share is not None:
+            limit = f"{self.share * 100:g}% of rounds"
+        elif self.queries is None:
+            limit = "no limit"
+        elif self.every is not None:
+            limit = f"{self.queries} every {self.every} rounds"
+        else:
+            limit = f"{self.queries} in {self.rounds} rounds" if self.rounds else f"{self.queries}"
+        return f"{limit}, at {self.price:g} a query" if self.price else limit
+
+
+def _floor(amount: float) -> int:
+    return math.floor(amount + 1e-9)  # 0.29 * 100 is a hair under 29
+
+
+@saved("query.Account")
+class Account:
+    """What has been spent against a budget. A step is a period; it may hold several decisions."""
+
+    def __init__(self, budget: Budget) -> None:
+        self.budget = budget
+        self.spent = 0
+        self.decisions = 0
+        self._last_query = 0
+        self._since_renewal = 0
+
+    def change(self, budget: Budget) -> None:
+        if budget.every != self.budget.every:
+            self._since_renewal = self.spent  # not counted by the new cycle, so assume the worst
+        self.budget = budget
+
+    def left(self, step: int) -> float:
+        """How many queries could be made at the next decision, which falls in `step`."""
+        budget = self.budget
+        if budget.share is not None:
+            return max(_floor(budget.share * (self.decisions + 1)) - self.spent, 0)
+        if budget.queries is None:
+            return math.inf
+        return max(budget.queries - self._spent_in_cycle(step), 0)
+
+    def rounds_left(self, step: int) -> float:
+        """The number of decisions, the next included, that those queries have to last."""
+        budget = self.budget
+        if budget.share:
+            return max(_RESERVE * (1 - budget.share) / budget.share, 1)
+        if budget.queries is None:
+            return 1
+        if budget.every is not None:
+            steps = budget.every - step % budget.every
+        else:
+            steps = max((budget.rounds or 10 * budget.queries) - step, 1)
+        return steps * max(self.decisions / (step + 1), 1)
+
+    def record(self, step: int, queried: bool) -> None:
+        self.decisions += 1
+        if queried:
+            self._since_renewal = self._spent_in_cycle(step) + 1
+            self._last_query = step
+            self.spent += 1
+
+    def _spent_in_cycle(self, step: int) -> int:
+        if (every := self.budget.every) is None:
+            return self.spent
+        return self._since_renewal if step // every == self._last_query // every else 0

@@ -1,0 +1,30 @@
+"""A sliding window of scores, kept in order."""
+
+import bisect
+from collections import deque
+
+from forebandit.state import saved
+
+
+@saved("query.Recent")
+class Recent:
+    """The last `size` scores."""
+
+    def __init__(self, size: int) -> None:
+        self._arrived: deque[float] = deque(maxlen=size)
+        self._ordered: list[float] = []
+
+    def __len__(self) -> int:
+        return len(self._ordered)
+
+    def add(self, score: float) -> None:
+        if len(self._arrived) == self._arrived.maxlen:
+            del self._ordered[bisect.bisect_left(self._ordered, self._arrived[0])]
+        self._arrived.append(score)
+        bisect.insort(self._ordered, score)
+
+    def quantile(self, share: float) -> float:
+        """Interpolated, as by numpy.quantile."""
+        below, part = divmod(share * (len(self._ordered) - 1), 1)
+        low = self._ordered[int(below)]
+        return low + part * (self._ordered[int(below) + 1] - low) if part else low

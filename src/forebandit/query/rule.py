@@ -1,0 +1,48 @@
+"""What a query rule is, and what it may look at."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar, NamedTuple, Protocol
+
+import numpy as np
+
+from forebandit.arrays import Floats
+
+
+class Situation(Protocol):
+    """One round, before its arm is chosen. The methods do work, so call only those you need."""
+
+    step: int
+    left: float  # queries that may still be made; infinite if there is no limit
+    rounds_left: float  # the rounds that they have to last, this one included
+    price: float
+    rng: np.random.Generator
+    worth: float  # the share of the forecast's error that the expert is expected to remove
+    resting: bool  # the expert failed repeatedly a moment ago
+
+    def rewards(self) -> Floats | None:
+        """Each eligible arm's expected reward at each forecast sample, as (samples, arms)."""
+
+    def slopes(self, steps: int, top: int) -> Floats | None:
+        """For this round and the next `steps` − 1: the `top` best arms' mean gradient norm."""
+
+
+class Verdict(NamedTuple):
+    """Whether to ask, and why. `reason` may refer to {score} and {bar}."""
+
+    ask: bool
+    reason: str
+    score: float | None = None
+    bar: float | None = None
+
+
+NO_FORECAST = Verdict(False, "there is no forecast or reward estimate to judge by yet")
+
+
+class Rule(ABC):
+    """Decides when to ask. The agent enforces the budget, whatever a rule says."""
+
+    needs_model: ClassVar[bool] = False
+
+    @abstractmethod
+    def judge(self, situation: Situation) -> Verdict:
+        """Called once for each decision that a query could change, even with no budget left."""

@@ -1,0 +1,80 @@
+"""The paper's two rules, which ask where the best arms' rewards are steep in the context."""
+
+import math
+
+import numpy as np
+
+from forebandit.errors import InputError, finite, whole
+from forebandit.query.recent import Recent
+from forebandit.query.rule import NO_FORECAST, Rule, Situation, Verdict
+from forebandit.state import saved
+
+_REMEMBERED = 2_000
+
+
+@saved("query.Threshold")
+class Threshold(Rule):
+    """Algorithm 2: ask when the local Lipschitz estimate at the forecast is above a threshold.
+
+    The estimate is the mean gradient norm of the `top` arms with the best estimated reward. Give a
+    fixed `threshold`, or a `quantile` of the last 2,000 estimates. With neither, the quantile is
+    1 − queries left / rounds left, which spreads the budget.
+    """
+
+    needs_model = True
+
+    def __init__(
+        self, threshold: float | None = None, *, quantile: float | None = None, top: int = 3
+    ) -> None:
+        if threshold is not None and quantile is not None:
+            raise InputError("give a threshold or a quantile, not both")
+        self.threshold = None if threshold is None else finite(threshold, "threshold", 0)
+        self.quantile = None if quantile is None else finite(quantile, "quantile", 0, 1)
+        self.top = whole(top, "top", 1)
+        self._seen = Recent(_REMEMBERED)
+
+    def judge(self, situation: Situation) -> Verdict:
+        if (slopes := situation.slopes(1, self.top)) is None:
+            return NO_FORECAST
+        slope, bar = float(slopes[0]), self.threshold
+        if bar is None:
+            paced = max(1 - situation.left / situation.rounds_left, 0.0)
+            share = paced if self.quantile is None else self.quantile
+            bar = self._seen.quantile(share) if self._seen else slope
+            self._seen.add(slope)
+        reason = "the reward's slope is {score:.3g}, against a threshold of {bar:.3g}"
+        return Verdict(slope > bar, reason, slope, bar)
+
+
+@saved("query.Window")
+class Window(Rule):
+    """Algorithm 3: every `size` rounds, mark the ⌊size·queries left/rounds left⌋ steepest of them.
+
+    The floor hoards a small budget: with 36 queries for 720 rounds, the first comes at round 504.
+    """
+
+    needs_model = True
+
+    def __init__(self, size: int = 6, *, top: int = 3) -> None:
+        self.size = whole(size, "the window's size", 1, 10_000)
+        self.top = whole(top, "top", 1)
+        self._window = -1
+        self._marked: list[int] = []
+
+    def judge(self, situation: Situation) -> Verdict:
+        window, offset = divmod(situation.step, self.size)
+        if window != self._window:
+            self._marked = self._plan(situation, self.size - offset)
+            self._window = window
+        if situation.step in self._marked:
+            return Verdict(True, "this round is among the steepest of its window")
+        reason = "this round is not among the {bar:.0f} marked in its window"
+        return Verdict(False, reason, None, len(self._marked))
+
+    def _plan(self, situation: Situation, steps: int) -> list[int]:
+        if situation.left < math.inf:
+            steps = min(steps, math.ceil(situation.rounds_left))
+        count = int(min(self.size * situation.left / situation.rounds_left, steps))
+        if not count or (slopes := situation.slopes(steps, self.top)) is None:
+            return []
+        return [situation.step + int(i) for i in np.argsort(-slopes, kind="stable")[:count]]

@@ -1,0 +1,57 @@
+"""Ask when knowing the context is worth the most."""
+
+from forebandit.arrays import Floats
+from forebandit.jit import compiled
+from forebandit.query.recent import Recent
+from forebandit.query.rule import NO_FORECAST, Rule, Situation, Verdict
+from forebandit.state import saved
+
+_REMEMBERED = 168
+
+
+@compiled
+def value_of_information(rewards: Floats) -> float:
+    """E[max_a f_a(X)] − max_a E[f_a(X)], from rewards of shape (samples, arms)."""
+    samples, arms = rewards.shape
+    losses = [0.0] * arms  # against the best arm, so that an arm that always wins loses exactly 0
+    for sample in range(samples):
+        best = rewards[sample, 0]
+        for arm in range(1, arms):
+            best = max(best, rewards[sample, arm])
+        for arm in range(arms):
+            losses[arm] += best - rewards[sample, arm]
+    return min(losses) / samples
+
+
+@saved("query.Value")
+class Value(Rule):
+    """Ask by value of information, paced to the budget. There is nothing to tune.
+
+    The value is what choosing after seeing the context is expected to gain over choosing now. The
+    rule asks when it is above the 1 − queries left / rounds left quantile of recent values, and
+    when the part of it that this expert delivers is above the price.
+    """
+
+    needs_model = True
+
+    def __init__(self) -> None:
+        self._seen = Recent(_REMEMBERED)
+
+    def judge(self, situation: Situation) -> Verdict:
+        if (rewards := situation.rewards()) is None:
+            return NO_FORECAST
+        value = value_of_information(rewards)
+        self._seen.add(value)
+        if value <= 0:
+            return Verdict(False, "the same arm is best across the whole forecast", 0.0)
+        if situation.resting:
+            return Verdict(False, "the expert keeps failing, so it is being left alone", value)
+        if situation.price and (gain := value * situation.worth) <= situation.price:
+            reason = "an answer is worth {score:.3g}, no more than its price of {bar:.3g}"
+            return Verdict(False, reason, gain, situation.price)
+        rate = situation.left / situation.rounds_left
+        bar = self._seen.quantile(1 - rate) if rate < 1 else 0.0
+        reason = (
+            "knowing the context is worth {score:.3g}, and the budget sets the bar at {bar:.3g}"
+        )
+        return Verdict(value >= bar, reason, value, bar)

@@ -1,0 +1,88 @@
+"""The autoscaler's cost formula, as a prior for an agent."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from forebandit.agent.form import Form
+from forebandit.agent.prior import Prior
+from forebandit.arrays import Floats
+from forebandit.errors import InputError, finite
+from forebandit.jit import compiled
+from forebandit.policies import Arm
+from forebandit.state import saved
+from forebandit.vm.fleet import Fleet, hourly_cost
+from forebandit.vm.instances import InstanceType
+
+_DOUBT = 4.0  # the guess at capacity may be out by this factor, either way
+
+
+@compiled
+def _tabulate(
+    loads: Floats, per_vcpu: Floats, capacities: Floats, prices: Floats, utilisation: float,
+    weight: float, fewest: float, out: Floats,
+) -> None:  # fmt: skip
+    for guess in range(len(per_vcpu)):
+        for row in range(len(loads)):
+            busy = max(loads[row, 0], 0.0) / per_vcpu[guess, 0]  # a forecast can dip below zero
+            for arm in range(len(prices)):
+                _, bill, penalty = hourly_cost(
+                    busy, capacities[arm], prices[arm], utilisation, weight, fewest
+                )
+                out[guess, row, arm] = bill + penalty
+
+
+@saved("vm.CostModel")
+class CostModel(Prior):
+    """`Fleet`'s cost, with the load that one vCPU serves left to be learned.
+
+    `per_vcpu` is a guess, good to a factor of four. The arms are the types' names, and the context
+    is the load. What one type's bill reveals about capacity carries over to those never tried.
+
+    >>> import forebandit as fb
+    >>> from forebandit.vm import C4
+    >>> fleet = Fleet(C4, per_vcpu=1.0)
+    >>> agent = fb.Agent(fleet.names, prior=CostModel(C4, per_vcpu=1.5), seed=0)
+    >>> for load in range(5, 45):
+    ...     decision = agent.decide(context=load)
+    ...     agent.observe(decision.id, cost=fleet.cost(load)[0, fleet.names.index(decision.arm)])
+    >>> round(agent.prior_parameters["per_vcpu"], 2)
+    1.0
+    """
+
+    def __init__(
+        self,
+        types: Iterable[InstanceType],
+        per_vcpu: float = 1.0,
+        utilisation: float = 0.6,
+        delay_weight: float = 1 / 6,
+        min_instances: int = 1,
+    ) -> None:
+        self.fleet = Fleet(types, per_vcpu, utilisation, delay_weight, min_instances)
+        guess = self.fleet.per_vcpu
+        self.parameters = {"per_vcpu": (guess / _DOUBT, guess * _DOUBT)}
+        self._places: dict[Arm, int] = {name: i for i, name in enumerate(self.fleet.names)}
+        # One more place, of NaN, for an arm that was added after the formula was written.
+        self._capacities = np.append(self.fleet.capacities, np.nan)
+        self._prices = np.append(self.fleet.prices, np.nan)
+
+    def check_arms(self, arms: Sequence[Arm]) -> None:
+        if missing := [arm for arm in arms if arm not in self._places]:
+            raise InputError(
+                f"the arm {missing[0]!r} is not one of the CostModel's types; add it to them"
+            )
+
+    def check_context(self, context: Floats) -> None:
+        if len(context) != 1:
+            raise InputError(f"a CostModel's context is one load; got {len(context)} numbers")
+        if context[0] < 0:
+            finite(context[0], "a load", 0)
+
+    def costs(self, contexts: Floats, arms: Sequence[Arm], values: Floats, form: Form) -> Floats:
+        places = np.array([self._places.get(arm, -1) for arm in arms])
+        fleet, table = self.fleet, np.empty((len(values), len(contexts), len(arms)))
+        _tabulate(
+            contexts, values, self._capacities[places], self._prices[places], fleet.utilisation,
+            fleet.delay_weight, float(fleet.min_instances), table,
+        )  # fmt: skip
+        return table
