@@ -1,0 +1,116 @@
+"""The flags of every command that takes a trace."""
+
+import dataclasses
+import functools
+import inspect
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from forebandit.sources import Trace
+
+
+def _option(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text)
+
+
+@dataclasses.dataclass(frozen=True)
+class TraceOptions:
+    """Where a trace is and how to read it. A command takes it with `@expand_options`."""
+
+    trace: Annotated[
+        str,
+        typer.Argument(
+            metavar="TRACE",
+            help="A CSV, TSV, xlsx or Parquet file, a saved Prometheus or CloudWatch reply, "
+            "- for standard input, a Prometheus URL, or cloudwatch:NAMESPACE/METRIC.",
+        ),
+    ]
+    column: Annotated[
+        str | None, _option("NAME", "The column or series. A pattern with * adds several up.")
+    ] = None
+    time_column: Annotated[str | None, _option("NAME", "The column of times.")] = None
+    step: Annotated[str | None, _option("DURATION", "One round, such as 15m. [default: 1h]")] = None
+    aggregate: Annotated[
+        str, _option("mean|sum|max", "How the samples in a step become one value.")
+    ] = "mean"
+    timezone: Annotated[
+        str | None, _option("ZONE", "The zone of times without an offset. [default: UTC]")
+    ] = None
+    day_first: Annotated[
+        bool | None, typer.Option("--day-first/--month-first", help="How to read 01/02/2024.")
+    ] = None
+    decimal_comma: Annotated[
+        bool | None, typer.Option("--decimal-comma/--decimal-point", help="How to read 1,234.")
+    ] = None
+    since: Annotated[
+        str | None, _option("TIME", "Leave out what is earlier: 2024-05-01, or 14d before now.")
+    ] = None
+    until: Annotated[str | None, _option("TIME", "Leave out this time and what is later.")] = None
+    duplicates: Annotated[
+        str | None, _option("all|last", "Which samples count where a time has several.")
+    ] = None
+    stamped: Annotated[
+        str | None, _option("start|end", "Which end of its interval a sample's time names.")
+    ] = None
+    interval: Annotated[
+        str | None, _option("DURATION", "The time between rows, in a file without times.")
+    ] = None
+    start: Annotated[
+        str | None, _option("TIME", "Time zero, in a file without dates. [default: 1970-01-01]")
+    ] = None
+    sheet: Annotated[str | None, _option("NAME", "The sheet of a workbook.")] = None
+    promql: Annotated[str | None, _option("QUERY", "The query for a Prometheus URL.")] = None
+    statistic: Annotated[
+        str | None, _option("NAME", "The CloudWatch statistic, such as Sum or Average.")
+    ] = None
+    dimension: Annotated[
+        list[str] | None, _option("NAME=VALUE", "A CloudWatch dimension. Repeat for several.")
+    ] = None
+
+    def read(self, *, quiet: bool = False) -> "Trace":
+        """The trace. What was left out or assumed goes to standard error, unless `quiet`."""
+        from forebandit.sources.locations import read_location
+        from forebandit.sources.text import printable
+
+        given = {
+            field.name: getattr(self, field.name)
+            for field in dataclasses.fields(self)[1:]
+            if getattr(self, field.name) != field.default
+        }
+        trace = read_location(self.trace, given)
+        for note in () if quiet else trace.notes:
+            print(f"note: {printable(note)}", file=sys.stderr)
+        return trace
+
+
+def expand_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Shows Typer the fields of each dataclass parameter, so that commands can share flags.
+
+    `def backtest(source: TraceOptions, seed: int = 0)` gets every trace flag, and is called
+    with them gathered in `source`.
+    """
+    groups: dict[str, Any] = {}
+    flags = []
+    for parameter in inspect.signature(command, eval_str=True).parameters.values():
+        if isinstance(kind := parameter.annotation, type) and dataclasses.is_dataclass(kind):
+            groups[parameter.name] = kind
+            flags += inspect.signature(kind, eval_str=True).parameters.values()
+        else:
+            flags.append(parameter)
+
+    @functools.wraps(command)
+    def run(**values: Any) -> None:
+        gathered = {
+            name: kind(**{field.name: values.pop(field.name) for field in dataclasses.fields(kind)})
+            for name, kind in groups.items()
+        }
+        command(**values, **gathered)
+
+    keywords = [flag.replace(kind=flag.KEYWORD_ONLY) for flag in flags]
+    run.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
+    run.__annotations__ = {flag.name: flag.annotation for flag in flags}
+    return run

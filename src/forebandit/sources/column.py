@@ -1,0 +1,48 @@
+"""A column that knows where its cells came from, for messages."""
+
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from forebandit.arrays import Ints
+from forebandit.errors import InputError
+from forebandit.sources.text import quoted
+
+
+@dataclass(frozen=True)
+class Column:
+    cells: pl.Series
+    rows: pl.Series  # each cell's row in the file, from 1
+    source: str
+
+    def filter(self, keep: pl.Series) -> "Column":
+        return replace(self, cells=self.cells.filter(keep), rows=self.rows.filter(keep))
+
+    def take(self, rows: Ints | None) -> "Column":
+        """The cells at `rows`, or all of them for None."""
+        return self if rows is None else replace(self, cells=self.cells[rows], rows=self.rows[rows])
+
+    def head(self, count: int) -> "Column":
+        return replace(self, cells=self.cells.head(count), rows=self.rows.head(count))
+
+    def error(self, bad: pl.Series, problem: str) -> InputError:
+        """An error that shows the first cell where `bad` holds, followed by `problem`."""
+        at = bad.arg_true()[0]
+        cell = "the empty cell" if self.cells[at] is None else quoted(self.cells[at], 60)
+        place = f"{self.source}, row {self.rows[at]}, column {quoted(self.cells.name)}"
+        return InputError(f"{place}: {cell} {problem}")
+
+    def refuse(self, bad: pl.Series, problem: str) -> None:
+        if bad.any():
+            raise self.error(bad, problem)
+
+    def text(self) -> pl.Series:
+        """The cells as stripped text, with null for the empty ones."""
+        return stripped(self.cells.cast(pl.String))
+
+
+def stripped(cells: pl.Series) -> pl.Series:
+    # A space after the separator hides a cell's quotes from the CSV parser.
+    padded = pl.first().str.starts_with(' "') & pl.first().str.ends_with('"')
+    bare = pl.when(padded).then(pl.first().str.strip_chars(' "')).otherwise(pl.first())
+    return cells.to_frame().select(bare.str.strip_chars().replace("", None)).to_series()

@@ -1,0 +1,137 @@
+"""Numbers as people and dashboards write them: `1,234.5`, `1.234,5`, `1.27 GiB`, `12%`, `n/a`."""
+
+import polars as pl
+
+from forebandit.arrays import Floats
+from forebandit.sources.column import Column
+from forebandit.sources.text import quoted
+from forebandit.sources.units import base_unit
+
+MISSING = {"", "-", "--", "–", "—", "null", "none", "nil", "undefined", "no data", "unavailable"}
+MISSING |= {"nan", "na", "n/a", "n.a.", "\\n", "#n/a", "#div/0!", "#value!", "#ref!", "#num!"}
+MISSING |= {"#name?", "#null!"}
+
+_NUMBER = (
+    r"^(?<sign>[-+−]?) ?(?<currency>[$€£¥]?) ?(?<digits>[.,]?[0-9](?:[0-9.,'’ ]*[0-9])?\.?)"
+    r"(?<exponent>(?:[eE][-+]?[0-9]+)?) ?(?<unit>[^0-9\s.,:+\-][^0-9]*|)$"
+)
+_POINT = r"^([0-9]*|[1-9][0-9]{0,2}([,'’ ][0-9]{2,3})*[,'’ ][0-9]{3})(\.[0-9]*)?$"
+_COMMA = r"^([0-9]*|[1-9][0-9]{0,2}([.'’ ][0-9]{3})+)(,[0-9]+)?$"
+_SAMPLE = 1000
+
+
+def to_numbers(cells: pl.Series, source: str = "the table") -> Floats:
+    """A column of `read_table` as numbers, with NaN for the missing ones."""
+    rows = pl.int_range(2, len(cells) + 2, eager=True)
+    return read_numbers(Column(cells, rows, source))[0]
+
+
+def looks_numeric(cells: pl.Series) -> bool:
+    """Whether most of the cells that hold anything hold numbers, judged on a spread of them."""
+    if cells.dtype != pl.String:
+        return cells.dtype.is_numeric() and cells.null_count() < len(cells)
+    cells = cells.drop_nulls()
+    text = _present(
+        cells.gather_every(len(cells) // _SAMPLE + 1).str.strip_chars(' "')
+    ).drop_nulls()
+    numbers = text.str.contains(_NUMBER) | text.cast(pl.Float64, strict=False).is_not_null()
+    return 2 * numbers.sum() >= len(text) > 0
+
+
+def read_numbers(
+    column: Column, decimal_comma: bool | None = None, separator: str = ","
+) -> tuple[Floats, str]:
+    """The values in their base unit, NaN where missing, and that unit."""
+    cells = column.cells
+    if cells.dtype.is_numeric():
+        return cells.cast(pl.Float64).to_numpy(), ""
+    cells = cells.cast(pl.String)
+    plain = cells.cast(pl.Float64, strict=False)
+    if not decimal_comma and _surely_points(cells, plain, decimal_comma):
+        if plain.null_count() == cells.null_count():
+            return plain.to_numpy(), ""
+        if _present(cells.filter(plain.is_null())).is_null().all():
+            return plain.to_numpy(), ""
+    text = _present(column.text())
+    parts = text.str.extract_groups(_NUMBER).struct.unnest()
+    infinite = text.str.contains(r"^(?i)[-+]?(inf|infinity|∞)$")
+    column.refuse(
+        parts["digits"].is_null() & ~infinite,
+        "is not a number; correct it, or leave the cell empty for a gap",
+    )
+    comma = _has_decimal_comma(column, parts, decimal_comma, separator)
+    digits = parts["digits"].str.replace_all("[.'’ ]" if comma else "[,'’ ]", "")
+    spelled = parts["sign"].replace("−", "-") + digits.str.replace(",", ".") + parts["exponent"]
+    values = spelled.cast(pl.Float64).zip_with(
+        ~infinite.fill_null(False), pl.Series([float("inf")])
+    )
+    return _in_base_unit(
+        column, values, (parts["unit"] + " " + parts["currency"]).str.strip_chars()
+    )
+
+
+def _present(text: pl.Series) -> pl.Series:
+    """`text` with null for each way of saying that there is no value."""
+    text = text.str.replace_all("[\u00a0\u202f\u2009]", " ")
+    missing = text.str.strip_chars().str.to_lowercase().is_in(MISSING)
+    return text.set(missing.fill_null(False), None)
+
+
+def _surely_points(cells: pl.Series, plain: pl.Series, decimal_comma: bool | None) -> bool:
+    """Whether no point among the plain numbers can be a mark between thousands."""
+    if decimal_comma is False:
+        return True
+    first = cells.head(_SAMPLE).filter(plain.head(_SAMPLE).is_finite()).str.strip_chars_start("+-")
+    settled = (first.str.contains(".", literal=True) & ~first.str.contains(_COMMA)).any()
+    return settled or not cells.str.contains(".", literal=True).any()
+
+
+def _has_decimal_comma(
+    column: Column, parts: pl.DataFrame, given: bool | None, separator: str
+) -> bool:
+    digits = parts["digits"]
+    not_point = ~digits.str.contains(_POINT)
+    not_comma = ~digits.str.contains(_COMMA)
+    if given is not None:
+        flag = "--decimal-comma" if given else "--decimal-point"
+        column.refuse(
+            not_comma if given else not_point, f"is not a number under {flag}; correct it"
+        )
+        return given
+    has_exponent = parts["exponent"] != ""
+    not_point |= has_exponent & digits.str.contains(",", literal=True)
+    not_comma |= has_exponent & digits.str.contains(".", literal=True)
+    column.refuse(not_point & not_comma, "is not a number; correct it")
+    if not_point.any() and not_comma.any():
+        rarer = not_point if not_point.sum() <= not_comma.sum() else not_comma
+        raise column.error(rarer, "has another decimal mark than the other rows; correct it")
+    if not_point.any() or not_comma.any():
+        return not_point.any()
+    # Every mark has three digits after it. Points are decimal unless something hints otherwise.
+    doubtful = digits.str.contains(",", literal=True)
+    if separator == ";" or digits.str.contains("^[0-9]{3}$").any():
+        doubtful |= digits.str.contains(".", literal=True)
+    column.refuse(
+        doubtful,
+        "could have a decimal mark or a mark between thousands; pass --decimal-point if "
+        "one and a half would be 1.5 in this file, or --decimal-comma if it would be 1,5",
+    )
+    return False
+
+
+def _in_base_unit(column: Column, values: pl.Series, units: pl.Series) -> tuple[Floats, str]:
+    scales = {unit: base_unit(unit) for unit in units.drop_nulls().unique().head(_SAMPLE)}
+    if set(scales) <= {""}:
+        return values.to_numpy(), ""
+    bases = units.replace_strict({unit: base for unit, (_, base) in scales.items()}, default=units)
+    usual = str(bases.filter(values != 0).mode().max() or "")
+    column.refuse(
+        (bases != usual) & (values != 0),
+        f"does not match the other rows, which are in {quoted(usual) if usual else 'plain numbers'}"
+        "; correct it, or export the values without formatting",
+    )
+    factors = units.replace_strict(
+        {unit: factor for unit, (factor, _) in scales.items()}, default=1.0
+    )
+    scaled = (values * factors).round_sig_figs(15)  # so that 1.1 K is exactly 1100
+    return scaled.zip_with(factors != 1, values).to_numpy(), usual

@@ -1,0 +1,203 @@
+"""CSV, TSV, xlsx and Parquet files as data frames."""
+
+import csv
+import io
+import re
+from dataclasses import dataclass
+from itertools import islice
+
+import clevercsv
+import polars as pl
+
+from forebandit.errors import InputError
+from forebandit.sources.column import Column, stripped
+from forebandit.sources.content import FilePath, name_of, read_bytes, to_utf8
+from forebandit.sources.layout import TOP_ROWS, Layout, find_layout
+from forebandit.sources.text import listed, quoted
+
+MAX_CELLS = 100_000_000
+_TOP_BYTES = 1_000_000
+_SEPARATORS = {
+    ",": "CSV",
+    ";": "CSV with semicolons",
+    "\t": "TSV",
+    "|": "text with | between cells",
+}
+_WORKBOOK, _PARQUET = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"), b"PAR1"
+_DECIMAL_COMMAS = re.compile(r"[^,\n]*[^\W\d][^,\n]*(\n+-?[\d.]+(,\d+)?)+\s*")
+
+
+@dataclass(frozen=True)
+class Table:
+    """The cells below a header. Text is as the file has it, and blank rows are still there."""
+
+    frame: pl.DataFrame
+    source: str
+    form: str
+    first_row: int = 1
+    separator: str = ","
+    unterminated: bool = False  # the last line has no line break, as when a copy is cut short
+
+    def column(self, name: str) -> Column:
+        end = self.first_row + self.frame.height
+        rows = pl.int_range(self.first_row, end, dtype=pl.UInt32, eager=True)
+        return Column(self.frame[name], rows, self.source)
+
+    def find(self, name: str, flag: str) -> str:
+        """The column that the user means by `name`, in any letter case."""
+        close = [
+            other for other in self.frame.columns if other.casefold() == name.strip().casefold()
+        ]
+        if name in self.frame.columns or len(close) == 1:
+            return name if name in self.frame.columns else close[0]
+        raise InputError(
+            f"{self.source} has no column {quoted(name)}; "
+            f"give {flag} one of {listed(self.frame.columns)}"
+        )
+
+
+def read_table(path: FilePath, *, sheet: str | None = None) -> pl.DataFrame:
+    """A table without its titles and blank rows. Cells of text files stay text, stripped."""
+    frame = load_table(read_bytes(path), name_of(path), sheet).frame
+    frame = frame.with_columns(stripped(cells) for cells in frame if cells.dtype == pl.String)
+    return frame.filter(pl.any_horizontal(pl.all().is_not_null()))
+
+
+def is_binary(data: bytes) -> bool:
+    return data.startswith((*_WORKBOOK, _PARQUET))
+
+
+def load_table(data: bytes, source: str, sheet: str | None = None) -> Table:
+    """The table in a file's bytes. The content tells the form; the file's name plays no part."""
+    if data.startswith(_WORKBOOK):
+        from forebandit.sources.workbooks import read_sheet
+
+        frame, first_row, name = read_sheet(data, source, sheet)
+        table = Table(frame, source, f"workbook, sheet {name}", first_row)
+    elif sheet is not None:
+        raise InputError(f"{source} is not a workbook; leave out --sheet")
+    elif data.startswith(_PARQUET):
+        table = Table(_read_parquet(data, source), source, "Parquet")
+    else:
+        table = _read_delimited(to_utf8(data, source), source)
+    if all(cells.null_count() == len(cells) for cells in table.frame):
+        raise InputError(f"{source} has no rows of data; export it again")
+    return table
+
+
+def _check_size(rows: int, columns: int, source: str) -> None:
+    if rows * columns > MAX_CELLS:
+        raise InputError(
+            f"{source} is over the limit of {MAX_CELLS:,} cells; export fewer rows or columns"
+        )
+
+
+def _read_parquet(data: bytes, source: str) -> pl.DataFrame:
+    try:
+        plan = pl.scan_parquet(data)
+        flat = [name for name, kind in plan.collect_schema().items() if not kind.is_nested()]
+        _check_size(plan.select(pl.len()).collect().item(), len(flat), source)
+        return plan.select(
+            pl.selectors.by_index(range(len(plan.collect_schema())))
+            - pl.selectors.nested()
+            - pl.selectors.binary()
+        ).collect()
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
+        raise InputError(f"{source} is a damaged or cut-off Parquet file; copy it again") from None
+
+
+def _read_delimited(data: bytes, source: str) -> Table:
+    if b"\r" in data:
+        data = data.replace(b"\r", b"") if _only_crlf(data) else re.sub(rb"\r\n?", b"\n", data)
+    if data.startswith(b"```"):
+        raise InputError(f"{source} begins with a Markdown code fence; remove the ``` lines")
+    if re.match(rb"\s*<(!doctype|html|\?xml)", data, re.IGNORECASE):
+        raise InputError(f"{source} is a web page or XML, not a table; download the raw file")
+    lines = data[:_TOP_BYTES].decode(errors="ignore").split("\n")
+    lines = lines[: -1 if len(data) > _TOP_BYTES else None][: 10 * TOP_ROWS]
+    separator = _find_separator(lines)
+    try:
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        top = [
+            ([cell.strip() for cell in row], reader.line_num) for row in islice(reader, TOP_ROWS)
+        ]
+    except csv.Error:
+        top = []
+    if not top:
+        raise InputError(f"{source} has a line too long for a table; check that it is CSV")
+    layout = find_layout([row for row, _ in top], source)
+    skipped = top[layout.body - 1][1] if layout.body else 0
+    _check_size(data.count(b"\n"), len(layout.names), source)
+    frame = _read_body(data, source, separator, layout, skipped)
+    unterminated = not data.endswith(b"\n")
+    if unterminated and frame.height > 1:
+        _check_last_line(data, source, separator)
+    return Table(frame, source, _SEPARATORS[separator], skipped + 1, separator, unterminated)
+
+
+def _only_crlf(data: bytes) -> bool:
+    return data.count(b"\r") == data.count(b"\r\n")
+
+
+def _find_separator(lines: list[str]) -> str:
+    if hint := re.fullmatch(r'"?sep=([,;\t|])"?[\s,;]*', lines[0] if lines else "", re.IGNORECASE):
+        lines[0] = ""
+        return hint[1]
+    # The lowest rows say most, as titles come first.
+    sample = "\n".join(line[:2000] for line in lines[:40])
+    if _DECIMAL_COMMAS.fullmatch(sample):  # one heading above one column
+        return ";" if "," in sample else ","
+    dialect = clevercsv.Detector().detect(sample, delimiters=list(_SEPARATORS))
+    return str(dialect.delimiter or ",") if dialect else ","
+
+
+def _read_body(data: bytes, source: str, separator: str, layout: Layout, skip: int) -> pl.DataFrame:
+    try:
+        frame = pl.read_csv(
+            data,
+            has_header=False,
+            separator=separator,
+            skip_lines=skip,
+            schema={f"column_{at}": pl.String for at in range(len(layout.names))},
+            missing_columns="insert",
+            truncate_ragged_lines=False,
+            raise_if_empty=False,
+        )
+    except pl.exceptions.PolarsError:
+        raise _malformed(data, source, separator, layout.named, skip) from None
+    frame.columns = layout.names
+    if any(stripped(frame[name]).is_not_null().any() for name in layout.names[layout.named :]):
+        raise _malformed(data, source, separator, layout.named, skip)
+    return frame[:, : layout.named]
+
+
+def _malformed(data: bytes, source: str, separator: str, width: int, skip: int) -> InputError:
+    """Finds the line at fault, which the fast parser does not name."""
+    lines = islice(io.TextIOWrapper(io.BytesIO(data), encoding="utf-8"), skip, None)
+    reader, line = csv.reader(lines, delimiter=separator, strict=True), skip + 1
+    try:
+        for row in reader:
+            if len(row) > width:
+                return InputError(
+                    f"{source}, row {line} has {len(row)} cells under {width} headings; put "
+                    f"quotes round cells that hold {separator!r}, or give each column a heading"
+                )
+            line = skip + reader.line_num + 1
+    except csv.Error:
+        return InputError(
+            f"{source}, row {line} has an unmatched quote; mend it, or copy the file again "
+            "if it was cut off"
+        )
+    return InputError(f"{source} has a stray quote inside a cell; remove it, or quote the cell")
+
+
+def _check_last_line(data: bytes, source: str, separator: str) -> None:
+    *_, before, last = data[-_TOP_BYTES:].decode(errors="ignore").split("\n")[-2:] or [""]
+    cells = [
+        len(next(csv.reader([line[:100_000]], delimiter=separator), [])) for line in (before, last)
+    ]
+    if cells[1] < cells[0] and re.search(r"\d", last) and before.count('"') % 2 == 0:
+        raise InputError(
+            f"{source} ends in the middle of a row, {quoted(last[-60:])}; it looks cut off. "
+            "Copy it again, or remove that line"
+        )

@@ -1,0 +1,35 @@
+"""Keeps users' text as text in spreadsheets, terminals and messages."""
+
+from collections.abc import Iterable
+
+
+def spreadsheet_safe(cell: str) -> str:
+    """`cell` with an apostrophe in front, if a spreadsheet would run it as a formula.
+
+    >>> spreadsheet_safe("=1+1"), spreadsheet_safe("c5.large")
+    ("'=1+1", 'c5.large')
+    """
+    runs = cell.startswith(("\t", "\r")) or cell.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{cell}" if runs else cell
+
+
+def printable(text: str) -> str:
+    """`text` with control characters spelled out, so that it cannot steer a terminal."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def quoted(value: object, longest: int = 120) -> str:
+    """A cell or a name as a message shows it."""
+    text = str(value)
+    return repr(text if len(text) <= longest else text[:longest] + "...")
+
+
+def listed(names: Iterable[str], most: int = 20) -> str:
+    """The first of `names`, quoted, and a count of the rest."""
+    shown = list(names)
+    rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
+    return ", ".join(map(quoted, shown[:most])) + rest
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
