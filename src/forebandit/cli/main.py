@@ -4,6 +4,9 @@ import sys
 
 import typer
 
+from forebandit.cli.backtest import backtest
+from forebandit.cli.demo import demo
+from forebandit.cli.reproduce import reproduce
 from forebandit.errors import ForebanditError
 
 app = typer.Typer(
@@ -13,6 +16,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+app.command()(demo)
+app.command()(backtest)
+app.command()(reproduce)
 
 
 @app.callback()

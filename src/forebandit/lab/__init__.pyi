@@ -10,7 +10,7 @@ from .intervals import Interval as Interval
 from .intervals import total as total
 from .scenarios import Scenario as Scenario
 from .scenarios import counter_example as counter_example
-from .scenarios import generated_load as generated_load
 from .scenarios import smooth as smooth
 from .scenarios import taxi_dispatch as taxi_dispatch
 from .scenarios import vm_selection as vm_selection
+from .workload import generated_load as generated_load

@@ -31,13 +31,14 @@ class Interval:
         return {name: self.value, f"{name}_low": low, f"{name}_high": high}
 
 
-def total(amounts: Floats, rounds_a_day: int = 24) -> Interval:
+def total(amounts: Floats, rounds_a_day: int = 24, *, learning: bool = False) -> Interval:
     """The sum over rounds of (seeds, rounds) `amounts`, averaged over the seeds.
 
     More seeds cannot tell whether another month would look like this one. So the variance is
     that between about ten long stretches of the trace (batch means), plus that between seeds.
     Stretches are whole weeks, or else whole days, so that the load's cycles are not taken for
-    chance.
+    chance. Nor is the cost of `learning`, which any trace would have at its start: for the
+    variance, the first stretch then counts as no costlier than the costliest of the rest.
     """
     amounts = np.atleast_2d(amounts)
     seeds, rounds = amounts.shape
@@ -49,8 +50,10 @@ def total(amounts: Floats, rounds_a_day: int = 24) -> Interval:
     count = min(_STRETCHES, rounds // cycle)
     starts = np.arange(count) * (rounds // cycle) // count * cycle
     lengths = np.diff(starts, append=rounds)
-    surprises = np.add.reduceat(amounts.mean(axis=0), starts) - lengths * value / rounds
-    variance = rounds * (surprises**2 / lengths).sum() / (count - 1)
+    rates = np.add.reduceat(amounts.mean(axis=0), starts) / lengths
+    if learning and count >= _FEWEST_STRETCHES:
+        rates[0] = min(rates[0], rates[1:].max())
+    variance = rounds * lengths @ (rates - lengths @ rates / rounds) ** 2 / (count - 1)
     if seeds > 1:
         variance += amounts.sum(axis=1).var(ddof=1) / seeds
     return Interval(value, float(stdtrit(count - 1, 0.975) * np.sqrt(variance)))

@@ -74,11 +74,12 @@ class Outcome:
         return float(switched(self.arms).sum(axis=1).mean())
 
     def total(self, amounts: Floats) -> Interval:
-        return total(amounts, self.rounds_a_day)
+        return total(amounts, self.rounds_a_day, learning=self.forecast_regrets is not None)
 
     def saving(self, other: "Outcome") -> Interval:
         """How much less this cost than `other`, paired round by round."""
-        return self.total(other.costs - self.costs)
+        extra = self.total(self.costs - other.costs)
+        return Interval(0.0 - extra.value, extra.margin)
 
     def to_dict(self) -> dict[str, Any]:
         return {

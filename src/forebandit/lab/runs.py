@@ -82,7 +82,7 @@ class Runs:
 
     @property
     def regret(self) -> Interval:
-        return total(self.regrets)
+        return total(self.regrets, learning=True)
 
     @property
     def forecast_regret(self) -> Interval:
@@ -90,7 +90,7 @@ class Runs:
 
     @property
     def learning_regret(self) -> Interval:
-        return total(self.regrets - self.forecast_regrets)
+        return total(self.regrets - self.forecast_regrets, learning=True)
 
     @property
     def queries(self) -> float:

@@ -151,13 +151,3 @@ def _on_circle(turns: Floats) -> Floats:
 def _bumps(contexts: Floats) -> Floats:
     centres = 0.6 * _on_circle(np.arange(3) / 3)
     return np.asarray(-np.exp(-2 * ((contexts[:, None, :] - centres) ** 2).sum(axis=2)))
-
-
-def generated_load(hours: int = 720, seed: int = 0) -> Floats:
-    """An invented web workload in requests a second: two peaks a day, quiet weekends, noise."""
-    rng = np.random.default_rng(seed)
-    day, hour = np.divmod(np.arange(whole(hours, "hours", 1)), 24)
-    peaks = np.exp(-(((hour - 11) / 3.5) ** 2)) + 0.8 * np.exp(-(((hour - 19) / 2.5) ** 2))
-    usual = 90 + 750 * peaks * np.where(day % 7 >= 5, 0.55, 1.0)
-    drift = np.convolve(rng.normal(0, 0.06, hours), 0.7 ** np.arange(24))[:hours]
-    return np.asarray(usual * np.exp(drift))

@@ -1,0 +1,122 @@
+"""`forebandit backtest`, and the run and outputs that `demo` shares with it."""
+
+import json
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from forebandit.cli.trace_options import TraceOptions, expand_options
+from forebandit.cli.vm_options import (
+    BUDGET,
+    BudgetOption,
+    ExpertNoiseOption,
+    QueryPriceOption,
+    VmOptions,
+)  # fmt: skip
+from forebandit.errors import InputError, whole
+
+if TYPE_CHECKING:
+    from forebandit.sources import Trace
+    from forebandit.vm import Fleet
+
+_REPORT_BUDGETS = ("0%", "2%", "5%", "10%", "20%", "50%")
+
+
+@dataclass(frozen=True)
+class Outputs:
+    report: Annotated[
+        Path | None, Option(metavar="FILE", help="Write a self-contained HTML page.")
+    ] = None
+    plot: Annotated[
+        Path | None, Option(metavar="FILE", help="Draw regret and savings: .png, .svg or .pdf.")
+    ] = None
+    as_json: Annotated[bool, Option("--json", help="Print JSON in place of the table.")] = False
+
+    def check(self, *inputs: str | Path | None) -> None:
+        """Refuse, before any long work, a file that cannot or must not be written."""
+        taken = {Path(path).resolve() for path in inputs if path}
+        for path in filter(None, (self.report, self.plot)):
+            if path.is_dir() or not path.parent.is_dir():
+                raise InputError(f"cannot write {path}: name a file in a folder that exists")
+            if path.resolve() in taken:
+                raise InputError(f"{path} is already an input or an output; choose another name")
+            taken.add(path.resolve())
+        if self.plot:
+            from forebandit.report.charts import check_picture_path
+
+            check_picture_path(self.plot)
+
+
+@expand_options
+def backtest(
+    source: TraceOptions,
+    vm: VmOptions,
+    outputs: Outputs,
+    budget: BudgetOption = BUDGET,
+    query_price: QueryPriceOption = 0.0,
+    expert_noise: ExpertNoiseOption = 0.0,
+    forecaster: Annotated[
+        str, Option(metavar="NAME", help="seasonal, last, seasonal-naive, ses, arima or lstm.")
+    ] = "seasonal",
+    seeds: Annotated[int, Option(metavar="N", help="How many runs of each strategy.")] = 5,
+    seed: Annotated[int, Option(metavar="N", help="The first run's seed.")] = 0,
+    jobs: Annotated[
+        int | None, Option(metavar="N", help="Cores to use. [default: all, on long runs]")
+    ] = None,
+) -> None:
+    """Would switching VM types have paid on your load? Reads only.
+
+    Give the load's scale with --per-vcpu or --peak-vcpus.
+
+    \b
+    Example:
+      forebandit backtest load.csv --peak-vcpus 40 --budget 10% --report out.html
+    """
+    import numpy as np
+
+    from forebandit.agent import Budget
+    from forebandit.lab.comparison import seed_list
+    from forebandit.lab.scenarios import checked_loads
+    from forebandit.vm import AgentSettings
+
+    outputs.check(source.trace, vm.catalogue, vm.speeds)
+    trace = source.read()
+    loads = checked_loads(trace.values)
+    run_backtest(
+        trace, vm.fleet(loads), outputs,
+        budget=Budget.parse(budget, int(np.isfinite(loads).sum()), trace.step, query_price),
+        guards=vm.guards(), current=vm.current, expert_noise=expert_noise,
+        settings=AgentSettings(forecaster=forecaster), jobs=jobs,
+        seeds=[whole(seed, "--seed") + run for run in seed_list(seeds)],
+    )  # fmt: skip
+
+
+def run_backtest(trace: "Trace", fleet: "Fleet", outputs: Outputs, **options: Any) -> None:
+    from forebandit import lab
+    from forebandit.report.backtest_text import print_backtest
+    from forebandit.report.progress import progress_bar
+    from forebandit.state import write_atomically
+
+    with progress_bar("Backtesting") as progress:
+        result = lab.backtest(
+            trace.values, fleet, period=trace.step, progress=progress,
+            budgets=_REPORT_BUDGETS if outputs.report else (), **options,
+        )  # fmt: skip
+    if outputs.as_json:
+        print(json.dumps({"trace": trace.name, **result.to_dict()}, indent=2, allow_nan=False))
+    else:
+        print_backtest(result, trace)
+    if outputs.plot:
+        from forebandit.report.backtest_charts import summary_chart
+        from forebandit.report.charts import save
+
+        save(summary_chart(result, trace), outputs.plot)
+    if outputs.report:
+        from forebandit.report.backtest_page import backtest_page
+
+        write_atomically(outputs.report, backtest_page(result, trace).encode())
+    for path in filter(None, (outputs.plot, outputs.report)):
+        print(f"wrote {path}", file=sys.stderr)

@@ -1,0 +1,79 @@
+"""`forebandit reproduce`."""
+
+import json
+import sys
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from forebandit.cli.trace_options import TraceOptions, expand_options
+from forebandit.errors import InputError
+
+_PEAK_VCPUS = 40.0  # the range in which the best C4 type changes with the load
+
+
+@dataclass(frozen=True)
+class OptionalTrace(TraceOptions):
+    trace: Annotated[
+        str,
+        Argument(
+            metavar="[TRACE]", show_default=False, help="As for backtest. [default: generated]"
+        ),
+    ] = ""
+
+
+@expand_options
+def reproduce(
+    source: OptionalTrace,
+    out: Annotated[Path, Option(metavar="DIR", help="The folder for figures and numbers.")],
+    per_vcpu: Annotated[
+        float | None, Option(metavar="LOAD", help="The load that one busy vCPU serves.")
+    ] = None,
+    peak_vcpus: Annotated[
+        float | None,
+        Option(metavar="N", help="Or: busy vCPUs at the load's 99th percentile. [default: 40]"),
+    ] = None,
+    forecaster: Annotated[
+        str | None, Option(metavar="NAME", help="[default: lstm if installed, or else seasonal]")
+    ] = None,
+    seeds: Annotated[int, Option(metavar="N", help="How many runs of each strategy.")] = 10,
+    as_json: Annotated[bool, Option("--json", help="Print JSON in place of the summary.")] = False,
+) -> None:
+    """Redo the paper's experiment, and say which of its claims hold.
+
+    Writes Figures 1 and 2 of Yang and Ren (2021) for the first 720 hours of the trace, and a plot
+    of EXP3 and EXP4 against their bounds.
+
+    \b
+    Example:
+      forebandit reproduce load.csv --out figures
+    """
+    from forebandit.lab import reproduction
+    from forebandit.lab.adversaries import check_bounds
+    from forebandit.lab.workload import generated_trace
+    from forebandit.report.paper_results import numbers, summary, write_results
+    from forebandit.report.progress import progress_bar
+    from forebandit.vm import load_per_vcpu
+
+    trace = source.read() if source.trace else generated_trace()
+    if trace.step != timedelta(hours=1):
+        raise InputError("the paper's rounds are hours; leave out --step")
+    if per_vcpu is None and peak_vcpus is None:
+        peak_vcpus = _PEAK_VCPUS
+    scale = load_per_vcpu(reproduction.first_month(trace.values), per_vcpu, peak_vcpus)
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot make the folder {out}: {error.strerror}; check --out") from error
+    with progress_bar("Reproducing") as progress:
+        result = reproduction.reproduce(
+            trace.values, scale, forecaster=forecaster, seeds=seeds, progress=progress
+        )
+        checks = list(check_bounds(seeds=seeds))
+    found = numbers(result, checks, trace.name)
+    write_results(out, result, checks, found)
+    print(json.dumps(found, indent=2) if as_json else summary(found))
+    print(f"wrote the figures and their numbers to {out}", file=sys.stderr)

@@ -1,0 +1,63 @@
+"""A backtest as one self-contained page."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from forebandit.lab.backtesting import Backtest
+from forebandit.lab.outcomes import Outcome
+from forebandit.report import backtest_charts as charts
+from forebandit.report.backtest_text import MEANINGS, Amounts, assumptions, subject
+from forebandit.report.charts import picture
+from forebandit.report.html import render
+from forebandit.sources import Trace
+
+
+@dataclass(frozen=True)
+class _Option:
+    title: str
+    detail: str
+    outcome: Outcome
+    advised: bool = False
+
+
+def backtest_page(result: Backtest, trace: Trace) -> str:
+    amount, options = Amounts(result), _options(result)
+    drawings = {
+        "savings": (partial(charts.savings_chart, result), "Each strategy's saving and interval"),
+        "regret": (partial(charts.regret_chart, result), "Cumulative regret of each strategy"),
+        "load": (partial(charts.rounds_chart, result, trace), "Load, forecast, queries and types"),
+        "curves": (partial(charts.learned_chart, result), "Learned and true cost of each type"),
+    }
+    if result.budgets:
+        drawings["budgets"] = partial(charts.budget_chart, result.budgets), "Saving by budget"
+    return render(
+        "backtest.html",
+        result=result,
+        trace=trace,
+        verdict=result.verdict,
+        subject=subject(result, trace),
+        leader=charts.leader(result),
+        options=options,
+        has_fees=any(option.outcome.fee for option in options),
+        meanings=MEANINGS,
+        assumptions=assumptions(result, trace),
+        amount=amount,
+        margin=amount.margin,
+        charts={name: picture(*drawing) for name, drawing in drawings.items()},
+    )
+
+
+def _options(result: Backtest) -> list[_Option]:
+    """The rows of the bill. Savings are against the first."""
+    advised = result.verdict.strategy
+    options = []
+    if result.current:
+        options.append(_Option("Current type", str(result.current_type), result.current))
+    fixed = result.strategies["best-fixed"]
+    options.append(_Option("Best fixed type", result.best_type, fixed, advised is None))
+    options += [
+        _Option("Switching", name, outcome, name == advised)
+        for name, outcome in result.strategies.items()
+        if name.startswith("value") or name == advised
+    ]
+    return [*options, _Option("Oracle", "perfect foresight", result.oracle)]

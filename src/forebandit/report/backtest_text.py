@@ -1,0 +1,135 @@
+"""A backtest in words and figures, for the terminal and the page alike."""
+
+import math
+
+from rich.console import Console
+from rich.table import Table
+
+from forebandit.lab.backtesting import Backtest
+from forebandit.lab.intervals import Interval
+from forebandit.lab.outcomes import Outcome
+from forebandit.lab.scenarios import COST_NOISE
+from forebandit.sources import Trace
+from forebandit.sources.spans import format_duration
+from forebandit.sources.text import counted, listed, printable, quoted
+
+MEANINGS = {
+    "value": "asks when the answer could change the choice; knows the form of the cost formula",
+    "value-no-prior": "the same, learning costs from nothing",
+    "true-context": "is told every load in advance, ignoring the budget; no prior",
+    "predicted": "acts on the forecast and never asks",
+    "random": "asks at random",
+    "threshold": "asks where cost is steep in the load",
+    "window": "asks in the steepest of each six rounds",
+    "best-fixed": "the one type that was best in hindsight",
+}
+
+
+class Amounts:
+    """Writes all the sums of one backtest to the same number of decimals."""
+
+    def __init__(self, result: Backtest) -> None:
+        magnitude = math.floor(math.log10(result.oracle.cost.value or 1))
+        self._decimals = min(max(4 - magnitude, 0), 6)
+
+    def __call__(self, amount: float | None) -> str:
+        return "–" if amount is None else f"{amount:z,.{self._decimals}f}"
+
+    def margin(self, interval: Interval) -> str:
+        return f"± {self(interval.margin)}" if interval.margin < math.inf else "± ?"
+
+
+def subject(result: Backtest, trace: Trace) -> str:
+    """What was replayed."""
+    return (
+        f"Trace {quoted(trace.name)}: {counted(result.rounds, 'round')} of "
+        f"{format_duration(trace.step)} from {trace.start:%Y-%m-%d %H:%M} UTC, "
+        f"{counted(result.gaps, 'gap')}."
+    )
+
+
+def assumptions(result: Backtest, trace: Trace) -> dict[str, str]:
+    fleet, guards = result.fleet, result.guards
+    hours = result.period.total_seconds() / 3600
+    noise = f"off by about {100 * result.expert_noise:g}%" if result.expert_noise else "exact"
+    limits = [f"A change of type costs {guards.switching_cost:g}."]
+    if guards.dwell > 1:
+        limits.append(f"A type is kept for at least {guards.dwell:,} rounds.")
+    if guards.allowed:
+        limits.append(f"Only {listed(map(str, guards.allowed))} may be chosen.")
+    if guards.pinned is not None:
+        limits.append(f"Every strategy is held to {quoted(guards.pinned)}.")
+    if guards.exploration_cap is not None:
+        limits.append(
+            f"No round may be expected to lose over {guards.exploration_cap:g} to the current type."
+        )
+    return {
+        "Trace": " ".join([subject(result, trace), "A gap is neither played nor billed."]),
+        "Scale": f"One fully busy vCPU serves a load of {fleet.per_vcpu:,.6g}.",
+        "Types": f"{_types(result)}: {listed(fleet.names, 40)}. Speed follows vCPUs unless it was "
+        "measured; memory, network and burst credits are not modelled.",
+        "Autoscaler": f"Runs the fewest instances that keep utilisation within "
+        f"{100 * fleet.utilisation:g}%, and at least {fleet.min_instances:,}. It reacts at once.",
+        "Latency": "Each instance is an M/M/1 queue. A request waiting or in service costs "
+        f"{fleet.delay_weight / hours:.4g} an hour.",
+        "Expert": f"Simulated, and {noise}. Its budget is {result.budget}.",
+        "Guards": " ".join([*limits, "The oracle switches for nothing and never waits."]),
+        "Prior": "The value strategy is given the same formula that this simulation runs on, which "
+        "flatters it. If your fleet follows another law, expect the result without the prior.",
+        "Intervals": "95%, from the variation between stretches of the trace and between "
+        f"{counted(len(result.seeds), 'seed')}. Strategies see costs with the same noise, "
+        f"{COST_NOISE:.0%} of the cheapest cost. Error in the formula is not included.",
+    }
+
+
+def _types(result: Backtest) -> str:
+    dropped = f", after {result.dominated:,} dominated were left out" if result.dominated else ""
+    return counted(len(result.fleet.types), "type") + dropped
+
+
+def plain_console() -> Console:
+    """Standard output, on which nothing is read as markup and no table is squeezed."""
+    return Console(markup=False, emoji=False, highlight=False, width=200)
+
+
+def plain_table(*headings: str) -> Table:
+    table = Table(box=None, pad_edge=False, padding=(0, 0, 0, 2))
+    for index, heading in enumerate(headings):
+        table.add_column(heading, justify="right" if index else "left", no_wrap=True)
+    return table
+
+
+def print_backtest(result: Backtest, trace: Trace) -> None:
+    console, amount, verdict = plain_console(), Amounts(result), result.verdict
+    fixed = result.strategies["best-fixed"]
+
+    def say(text: str, style: str | None = None) -> None:
+        console.print(printable(text), style=style, soft_wrap=True)
+
+    say(verdict.sentence, "bold")
+    for remark in verdict.remarks:
+        say(f"  {remark}")
+    rows: dict[str, Outcome] = {**result.strategies, "oracle": result.oracle}
+    if result.current:
+        rows["current"] = result.current
+    table = plain_table(
+        "strategy", "cost", "saving", "regret", "95%", "learning", "forecast", "queries"
+    )
+    for name, outcome in rows.items():
+        table.add_row(
+            name,
+            amount(outcome.cost.value),
+            f"{outcome.saving(fixed).value / (fixed.cost.value or 1):z.1%}",
+            amount(outcome.regret.value),
+            amount.margin(outcome.regret),
+            amount(outcome.learning_regret),
+            amount(outcome.forecast_regret),
+            f"{outcome.queries:,.0f}",
+            style="bold" if name == (verdict.strategy or "best-fixed") else None,
+        )
+    console.print("", table, "", sep="\n")
+    say(subject(result, trace), "dim")
+    say(f"{_types(result)}; budget {result.budget}; {counted(len(result.seeds), 'seed')}.", "dim")
+    say("Costs are modelled: bill plus latency penalty. Saving is against best-fixed.", "dim")
+    say("Regret is cost above the oracle's, from learning, forecast error and any fees.", "dim")
+    say("The prior is the simulator's own formula, which flatters value.", "dim")

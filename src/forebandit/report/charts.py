@@ -1,0 +1,113 @@
+"""What every chart shares: its look, and its way into a file or a page."""
+
+import base64
+import io
+import threading
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from forebandit.errors import InputError
+from forebandit.sources.text import printable
+from forebandit.state import write_atomically
+
+WIDE, NARROW = 9.0, 3.9  # inches: a desktop page and a phone
+INK, GREY, PALE = "#1f2933", "#616e7c", "#e4e7eb"
+# The Okabe-Ito colours, which stay apart for colour-blind readers.
+BLUE, SKY, GREEN, ORANGE, RED, PINK = (
+    "#0072b2",
+    "#56b4e9",
+    "#009e73",
+    "#e69f00",
+    "#d55e00",
+    "#cc79a7",
+)
+COLOURS = {
+    "value": BLUE, "value-no-prior": SKY, "true-context": GREEN, "predicted": RED,
+    "random": GREY, "threshold": ORANGE, "window": PINK, "best-fixed": INK,
+}  # fmt: skip
+
+_FORMATS = ("png", "svg", "pdf")
+_LONGEST_LABEL = 26
+_STYLE: Any = {
+    "text.parse_math": False,  # a name with dollar signs stays text
+    "font.size": 9.5, "axes.titlesize": 10, "axes.titlelocation": "left",
+    "text.color": INK, "axes.labelcolor": GREY, "axes.edgecolor": "#9aa5b1",
+    "xtick.color": GREY, "ytick.color": GREY,
+    "axes.spines.top": False, "axes.spines.right": False,
+    "axes.grid": True, "axes.axisbelow": True, "grid.color": PALE, "grid.linewidth": 0.6,
+    "axes.formatter.useoffset": False, "axes.formatter.limits": (-5, 8),
+    "lines.linewidth": 1.5, "legend.frameon": False, "legend.columnspacing": 1.3,
+    "date.converter": "concise", "svg.hashsalt": "forebandit", "savefig.dpi": 150,
+}  # fmt: skip
+_lock = threading.RLock()  # Matplotlib's settings are global, and a server draws from threads
+
+
+@contextmanager
+def style() -> Iterator[None]:
+    """Draw inside this, or decorate a drawing function with `@style()`."""
+    with _lock, matplotlib.rc_context(), warnings.catch_warnings():
+        matplotlib.rcdefaults()  # whatever the user's matplotlibrc says
+        matplotlib.rcParams.update(_STYLE)
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        yield
+
+
+def figure(
+    width: float, height: float, rows: int = 1, columns: int = 1, **options: Any
+) -> tuple[Figure, list[Axes]]:
+    """A figure and its axes, row by row."""
+    drawn = Figure((width, height), layout="constrained")
+    return drawn, list(drawn.subplots(rows, columns, squeeze=False, **options).flat)
+
+
+def label(name: object, longest: int = _LONGEST_LABEL) -> str:
+    """A user's name, short enough for a chart."""
+    text = printable(str(name))
+    return text if len(text) <= longest else f"{text[: longest - 1]}…"
+
+
+def legend(drawn: Figure, axes: Sequence[Axes], columns: int) -> None:
+    """One legend under the figure, for everything labelled in `axes`."""
+    entries = {
+        name: handle
+        for each in axes
+        for handle, name in zip(*each.get_legend_handles_labels(), strict=True)
+    }
+    drawn.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=columns)
+
+
+def check_picture_path(path: Path) -> str:
+    """The format that `path` names. Call this before long work."""
+    if (kind := path.suffix.lower().lstrip(".")) not in _FORMATS:
+        raise InputError(f"cannot draw {path}: end its name in .png, .svg or .pdf")
+    return kind
+
+
+def save(drawn: Figure, path: Path) -> None:
+    write_atomically(path, _rendered(drawn, check_picture_path(path)))
+
+
+def picture(draw: Callable[[float], Figure], description: str) -> Markup:
+    """HTML for `draw(width)`, drawn once for desktops and once for phones so both can read it."""
+    narrow, wide = (
+        base64.b64encode(_rendered(draw(width), "svg")).decode() for width in (NARROW, WIDE)
+    )
+    return Markup(
+        '<picture><source media="(max-width: 600px)" srcset="data:image/svg+xml;base64,{}">'
+        '<img src="data:image/svg+xml;base64,{}" alt="{}"></picture>'
+    ).format(narrow, wide, description)
+
+
+@style()
+def _rendered(drawn: Figure, kind: str) -> bytes:
+    buffer = io.BytesIO()
+    drawn.savefig(buffer, format=kind, metadata={"Date": None} if kind == "svg" else None)
+    return buffer.getvalue()

@@ -1,0 +1,114 @@
+"""Charts of one agent's rounds and beliefs, from plain arrays: a backtest's or a live agent's."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
+
+from forebandit.arrays import Floats
+from forebandit.report.charts import (
+    BLUE,
+    COLOURS,
+    GREEN,
+    INK,
+    RED,
+    SKY,
+    WIDE,
+    figure,
+    label,
+    legend,
+    style,
+)  # fmt: skip
+
+_MOST_ROWS = 12
+
+
+@style()
+def load_chart(
+    times: ArrayLike,
+    loads: ArrayLike,
+    low: ArrayLike,
+    high: ArrayLike,
+    queried: ArrayLike,
+    arms: ArrayLike,
+    names: Sequence[object],
+    width: float = WIDE,
+    quantity: str = "load",
+) -> Figure:
+    """The load in its forecast band with queries marked, above the arm chosen in each round.
+
+    `arms` holds indices into `names`. A gap is NaN in `loads`, and -1 in `arms`.
+    """
+    when, asked, chosen = np.asarray(times), np.asarray(queried, bool), np.asarray(arms, int)
+    values, lows, highs = (np.asarray(each, float) for each in (loads, low, high))
+    counts = np.bincount(chosen[chosen >= 0], minlength=1)
+    used = sorted(np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), _MOST_ROWS)])
+    strip = 0.25 + 0.2 * len(used)
+    drawn, (top, bottom) = figure(width, 3.1 + strip, 2, sharex=True, height_ratios=[2.3, strip])
+    top.fill_between(when, lows, highs, color=SKY, alpha=0.35, lw=0, label="forecast, 5 to 95%")
+    top.plot(when, values, color=INK, lw=1.1, marker=".", ms=2, label=quantity)
+    top.plot(
+        when[asked], values[asked], "o", color=RED, ms=4.5, mec="white", mew=0.5, label="query"
+    )
+    top.set_ylabel(quantity)
+    for row, arm in enumerate(used):
+        at = when[chosen == arm]
+        thickness = float(np.clip(45 * width / max(len(when), 1), 0.8, 6))
+        bottom.plot(at, np.full(len(at), row), "|", color=BLUE, ms=9, mew=thickness)
+    bottom.set_yticks(range(len(used)), [label(names[arm], int(6 + 2.2 * width)) for arm in used])
+    bottom.set(ylim=(-0.7, max(len(used), 1) - 0.3), xlabel="time (UTC)")
+    bottom.margins(x=0.01)
+    if np.issubdtype(when.dtype, np.datetime64):
+        _space_dates(bottom, width)
+    legend(drawn, [top], 3)
+    return drawn
+
+
+def _space_dates(axes: Axes, width: float) -> None:
+    locator = AutoDateLocator(minticks=2, maxticks=int(width) + 2)
+    axes.xaxis.set_major_locator(locator)
+    axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+
+
+@style()
+def cost_curves(
+    loads: Floats,
+    names: Sequence[object],
+    learned: Mapping[str, Floats],
+    true: Floats | None = None,
+    cheapest: ArrayLike | None = None,
+    width: float = WIDE,
+) -> Figure:
+    """A panel for each name, of cost against load. Costs are (loads, names) arrays.
+
+    `cheapest` holds, for each load, the index of the name that truly costs least there.
+    """
+    columns = min(3 if width > 6 else 2, len(names))
+    rows = math.ceil(len(names) / columns)
+    height = 0.9 + (1.8 if width > 6 else 1.35) * rows
+    drawn, axes = figure(width, height, rows, columns, sharey=True)
+    for index, (name, panel) in enumerate(zip(names, axes, strict=False)):
+        if cheapest is not None:
+            panel.fill_between(
+                loads, 0, 1, where=list(np.asarray(cheapest) == index), color=GREEN, alpha=0.14,
+                lw=0, transform=panel.get_xaxis_transform(), label="truly cheapest here",
+            )  # fmt: skip
+        if true is not None:
+            panel.plot(loads, true[:, index], color=INK, lw=2.6, alpha=0.35, label="true cost")
+        for strategy, costs in reversed(list(learned.items())):
+            colour = COLOURS.get(strategy, BLUE)
+            panel.plot(loads, costs[:, index], color=colour, lw=1.1, label=f"learned: {strategy}")
+        panel.set_title(label(name, int(8 * width / columns)))
+        panel.locator_params(nbins=4 if width > 6 else 3)
+        if index % columns == 0:
+            panel.set_ylabel("cost a round")
+        if index >= len(names) - columns:
+            panel.set_xlabel("load")
+    for unused in axes[len(names) :]:
+        unused.remove()
+    legend(drawn, axes[: len(names)], 4 if width > 6 else 2)
+    return drawn
