@@ -12,6 +12,8 @@ from .agent import SimulatedExpert as SimulatedExpert
 from .errors import ForebanditError as ForebanditError
 from .errors import InputError as InputError
 from .errors import MissingExtraError as MissingExtraError
+from .lab import Learning as Learning
+from .lab import evaluate as evaluate
 from .models import kernels as kernels
 from .policies import Choice as Choice
 from .policies import Confidence as Confidence
@@ -23,5 +25,8 @@ from .policies import KernelUCB as KernelUCB
 from .policies import LinearThompson as LinearThompson
 from .policies import LinearUCB as LinearUCB
 from .policies import Policy as Policy
+from .sources.logs import hash_features as hash_features
+from .sources.logs import read_log as read_log
+from .sources.logs import warm_start as warm_start
 from .state import load as load
 from .state import save as save

@@ -6,6 +6,9 @@ from .bounds import elasticity as elasticity
 from .bounds import lemma8_bound as lemma8_bound
 from .bounds import theorem1_terms as theorem1_terms
 from .comparison import compare as compare
+from .evaluation.candidates import Learning as Learning
+from .evaluation.run import Evaluation as Evaluation
+from .evaluation.run import evaluate as evaluate
 from .intervals import Interval as Interval
 from .intervals import total as total
 from .scenarios import Scenario as Scenario
@@ -13,4 +16,6 @@ from .scenarios import counter_example as counter_example
 from .scenarios import smooth as smooth
 from .scenarios import taxi_dispatch as taxi_dispatch
 from .scenarios import vm_selection as vm_selection
+from .sweeps.grid import sweep as sweep
+from .sweeps.tables import Sweep as Sweep
 from .workload import generated_load as generated_load

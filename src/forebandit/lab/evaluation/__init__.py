@@ -1,0 +1,1 @@
+"""What a policy would have earned on a log that another policy wrote."""

@@ -1,0 +1,207 @@
+"""`evaluate`: policies side by side on one log."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from forebandit.arrays import Floats
+from forebandit.errors import InputError, whole
+from forebandit.lab.evaluation import candidates
+from forebandit.lab.evaluation.candidates import Learning, Replay
+from forebandit.lab.evaluation.estimators import FEW_ROWS, Appraisal, Estimate, Estimator, Scores
+from forebandit.lab.evaluation.reward_model import RewardModel
+from forebandit.sources.logs.log import Log
+
+if TYPE_CHECKING:
+    from forebandit.policies import Policy
+
+LOGGING, UNIFORM, ALWAYS = "logging", "uniform", "always:"
+_SMALLEST_PROBABILITY = 1e-30  # squared weights must not overflow
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """`evaluation[name][estimator]` is an `Estimate`, or None where the log has no answer."""
+
+    policies: dict[str, Appraisal]
+    rows: int
+    arms: int
+    notes: tuple[str, ...]
+
+    def __getitem__(self, name: str) -> Appraisal:
+        return self.policies[name]
+
+    def to_dict(self) -> dict[str, Any]:
+        def spelled(estimate: Estimate | None) -> dict[str, float | None]:
+            empty = dict.fromkeys(("value", "low", "high"))
+            return empty if estimate is None else dataclasses.asdict(estimate)
+
+        return {
+            "policies": {
+                name: {estimator: spelled(found) for estimator, found in one.estimates.items()}
+                for name, one in self.policies.items()
+            },
+            "diagnostics": {
+                name: {
+                    "effective_sample_size": one.effective_rows,
+                    "mean_weight": one.mean_weight,
+                    "gain": spelled(one.gain),
+                    "learned_rows": one.learned_rows,
+                    "problems": one.problems,
+                    "cautions": one.cautions,
+                }
+                for name, one in self.policies.items()
+            },
+            "rows": self.rows,
+            "arms": self.arms,
+            "notes": list(self.notes),
+        }
+
+
+def new_policy(name: str, log: Log, seed: int = 0) -> "Policy":
+    """An untrained policy of this kind, for the arms and the rewards of `log`."""
+    from forebandit.policies import POLICIES, ModelPolicy
+
+    if name not in POLICIES:
+        raise InputError(
+            f"there is no policy called {name!r}; choose from {UNIFORM}, {ALWAYS}ARM, "
+            f"{', '.join(POLICIES)}"
+        )
+    kind: Any = POLICIES[name]
+    options = {}
+    if not issubclass(kind, ModelPolicy):
+        low, high = float(log.rewards.min()), float(log.rewards.max())
+        options["reward_range"] = (low, high if high > low else low + max(1.0, abs(low)))
+    policy: Policy = kind(list(log.arms), seed=seed, **options)
+    return policy
+
+
+def _score(log: Log, model: RewardModel, runs: Iterable[tuple[int, Floats]]) -> Scores:
+    weights, expected, predicted = np.empty((3, len(log)))
+    shares = np.zeros(len(log.arms))
+    for start, probabilities in runs:
+        for rows, rewards in model.predictions(start, start + len(probabilities)):
+            chances = np.ascontiguousarray(probabilities[rows.start - start : rows.stop - start].T)
+            if log.offered is not None:
+                chances = chances * log.offered[rows].T
+            logged = log.chosen[rows] * chances.shape[1] + np.arange(chances.shape[1])
+            weights[rows] = chances.take(logged) / log.probabilities[rows]
+            predicted[rows] = rewards.take(logged)
+            np.einsum("ar,ar->r", chances, rewards, out=expected[rows])
+            shares += chances.sum(axis=1)
+    shares /= len(log)
+    return Scores(weights, expected, predicted, shares, max(0.0, 1 - float(shares.sum())))
+
+
+def _appraise_learner(
+    log: Log, model: RewardModel, estimator: Estimator, learning: Learning, seed: int
+) -> Appraisal:
+    replay = Replay(log, learning, seed)
+    found = estimator.appraise(_score(log, model, replay))
+    accepted = np.flatnonzero(replay.weights)
+    estimate, cautions = None, list(found.cautions)
+    if len(accepted) < FEW_ROWS and not found.problems:
+        cautions.append(f"Replay matched only {len(accepted)} rows, too few for its own estimate.")
+    elif not found.problems:
+        estimate = estimator.self_normalised(replay.weights[accepted], log.rewards[accepted])
+    estimates = {**found.estimates, "replay": estimate}
+    return dataclasses.replace(
+        found, estimates=estimates, cautions=cautions, learned_rows=replay.learned
+    )
+
+
+def _appraise(
+    log: Log, model: RewardModel, estimator: Estimator, policy: Any, seed: int
+) -> Appraisal:
+    if isinstance(policy, str) and policy.startswith(ALWAYS):
+        runs = candidates.always(log, policy.removeprefix(ALWAYS))
+    elif isinstance(policy, str) and policy == UNIFORM:
+        runs = candidates.uniform(log)
+    elif isinstance(policy, str | Learning):
+        learning = Learning(new_policy(policy, log, seed)) if isinstance(policy, str) else policy
+        return _appraise_learner(log, model, estimator, learning, seed)
+    elif hasattr(policy, "probabilities"):
+        runs = candidates.fixed(log, policy)
+    else:
+        runs = candidates.given(log, policy)
+    found = estimator.appraise(_score(log, model, runs))
+    if (observations := getattr(policy, "observations", None)) == 0:
+        found.cautions.append("It has learned nothing, and was judged as it stands.")
+    elif observations == len(log):
+        found.cautions.append(
+            "It has learned exactly as many rows as this log has. If they are these rows, the "
+            "estimates flatter it: judge it on later ones."
+        )
+    return found
+
+
+def _check(log: Log) -> None:
+    if not isinstance(log, Log):
+        raise InputError(f"evaluate takes what read_log returns; got a {type(log).__name__}")
+    if len(log) < 2:
+        raise InputError(f"an interval needs at least 2 decisions, and the log has {len(log)}")
+    if missing := np.count_nonzero(np.isnan(log.probabilities)):
+        raise InputError(
+            f"the propensity is missing from {missing:,} of the log's {len(log):,} decisions, so "
+            "no other policy can be judged. Log the probability of each chosen arm, or name its "
+            "column with --probability-column. The log can still warm-start a policy"
+        )
+    if (smallest := log.probabilities.min()) < _SMALLEST_PROBABILITY:
+        raise InputError(
+            f"the log has the impossible probability {smallest:g}: an arm that unlikely would not "
+            "have been chosen; check how propensities are logged"
+        )
+
+
+def evaluate(log: Log, policies: Any = (), *, seed: int = 0) -> Evaluation:
+    """What `policies` would have earned on `log`, beside the logging policy and uniform choice.
+
+    `policies` is one policy, a list of names or a dict from labels to policies. Each is:
+
+    - "uniform", or "always:ARM";
+    - a forebandit policy, judged as it stands;
+    - `Learning(policy)`, or a name such as "linear-ucb" for a new one, judged as it learns;
+    - an arm for each row, a (rows, arms) array of probabilities, or a function from contexts to
+      either. It must not have been fitted to these rows.
+
+    >>> import forebandit as fb
+    >>> rng = np.random.default_rng(0)
+    >>> x, arm = rng.normal(size=2000), rng.integers(2, size=2000)
+    >>> log = fb.read_log({"x": x, "arm": arm, "reward": arm == (x > 0), "probability": 0.5})
+    >>> result = fb.evaluate(log, {"sign": np.where(x > 0, 1, 0)})
+    >>> [round(result[name]["dr"].value, 1) for name in ("logging", "uniform", "sign")]
+    [0.5, 0.5, 1.0]
+    """
+    _check(log)
+    whole(seed, "seed")
+    if isinstance(policies, str):
+        policies = [policies]
+    if isinstance(policies, list | tuple) and len(policies) != len(log):
+        policies = {
+            policy if isinstance(policy, str) else f"policy {number}": policy
+            for number, policy in enumerate(policies, 1)
+        }
+    elif not isinstance(policies, Mapping):
+        policies = {"policy": policies}
+    for name, policy in policies.items():
+        if name == LOGGING or (
+            name == UNIFORM and not (isinstance(policy, str) and policy == name)
+        ):
+            raise InputError(f"{name!r} is always shown; give your policy another label")
+
+    model, estimator = RewardModel(log), Estimator(log)
+    even = _score(log, model, candidates.uniform(log))
+    found = {LOGGING: estimator.observed(even.predicted), UNIFORM: estimator.appraise(even)}
+    for name, policy in policies.items():
+        try:
+            if name != UNIFORM:
+                found[name] = _appraise(log, model, estimator, policy, seed)
+        except InputError as error:
+            raise InputError(f"cannot judge {name} on this log: {error}") from error
+    notes = log.notes
+    if log.rewards.min() == log.rewards.max():
+        notes += ("Every reward is the same, so the log cannot tell policies apart.",)
+    return Evaluation(found, len(log), len(log.arms), notes)

@@ -1,0 +1,1 @@
+"""Backtests over a grid of traces and settings, on many cores or a cluster."""

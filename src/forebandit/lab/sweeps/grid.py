@@ -1,0 +1,145 @@
+"""`sweep`: every trace under every setting and seed."""
+
+import itertools
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from forebandit.agent import Budget, Guards
+from forebandit.arrays import Floats
+from forebandit.errors import InputError, finite
+from forebandit.lab.backtesting import STRATEGIES
+from forebandit.lab.comparison import SEEDS, Progress, seed_list
+from forebandit.lab.scenarios import checked_loads
+from forebandit.lab.sweeps.cells import Cell, Problem, Setting, run_cell
+from forebandit.lab.sweeps.checkpoint import Checkpoint
+from forebandit.lab.sweeps.tables import Sweep, tabulate
+from forebandit.lab.sweeps.workers import Failure, check_place, run_all
+from forebandit.vm import C4, AgentSettings, Fleet, build_agent
+from forebandit.vm.fleet import HOUR
+
+MAX_CELLS = 1_000_000
+_STRATEGY_OF_RULE = {"never": "predicted", "always": "true-context"}
+_TRACE_SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".json"}
+
+
+def find_traces(locations: Iterable[str]) -> dict[str, str]:
+    """A name for each of these files and each trace directly inside these folders."""
+    found: list[str] = []
+    for location in locations:
+        if not Path(location).is_dir():
+            found.append(location)
+            continue
+        files = [
+            str(path)
+            for path in sorted(Path(location).iterdir())
+            if path.suffix.lower() in _TRACE_SUFFIXES and not path.name.startswith((".", "~$"))
+        ]
+        if not files:
+            kinds = ", ".join(sorted(_TRACE_SUFFIXES))
+            raise InputError(f"the folder {location} holds no trace ({kinds}); check the path")
+        found += files
+    # A URL may hold a password, so only its host names it.
+    labels = {place: place.rpartition("@")[2] if "://" in place else place for place in found}
+    short = {Path(label).stem: place for place, label in labels.items()}
+    if len(short) == len(labels) and not any("://" in place for place in labels):
+        return short
+    return {label: place for place, label in labels.items()}
+
+
+def _axis(values: str | Sequence[str], name: str) -> list[str]:
+    if not (listed := list(dict.fromkeys([values] if isinstance(values, str) else values))):
+        raise InputError(f"{name} is empty; give at least one")
+    return [str(value) for value in listed]
+
+
+def _settings(*axes: str | Sequence[str]) -> list[Setting]:
+    """The grid of settings. A slip in one is refused now, and not in every cell."""
+    policies, forecasters, queries, budgets = map(_axis, axes, Setting._fields)
+    queries = _axis([_STRATEGY_OF_RULE.get(query, query) for query in queries], "query")
+    for query in set(queries) - set(STRATEGIES):
+        raise InputError(f"unknown query rule {query!r:.60}; choose from {', '.join(STRATEGIES)}")
+    for policy, forecaster in itertools.product(policies, forecasters):
+        build_agent(Fleet(C4), AgentSettings(policy=policy, forecaster=forecaster))
+    for budget in budgets:
+        Budget.parse(budget, 1_000_000)
+    return [Setting(*each) for each in itertools.product(policies, forecasters, queries, budgets)]
+
+
+def _loads(trace: Any) -> tuple[Floats, timedelta]:
+    trace = trace() if callable(trace) else trace
+    if isinstance(step := getattr(trace, "step", None), timedelta):
+        return checked_loads(trace.values), step
+    return checked_loads(trace), HOUR
+
+
+def sweep(
+    traces: Mapping[str, Any],
+    fleet: Fleet | Callable[[Floats], Fleet],
+    *,
+    policies: Sequence[str] = (AgentSettings.policy,),
+    forecasters: Sequence[str] = (AgentSettings.forecaster,),
+    queries: Sequence[str] = (AgentSettings.query,),
+    budgets: Sequence[str] = ("10%",),
+    seeds: int | Iterable[int] = SEEDS,
+    guards: Guards | None = None,
+    current: str | None = None,
+    query_price: float = 0.0,
+    expert_noise: float = 0.0,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    progress: Progress | None = None,
+) -> Sweep:
+    """Backtest every trace under every setting and seed, on all cores or on a Dask `scheduler`.
+
+    `traces` maps a name to a `Trace`, an array of hourly loads, or a function that reads one.
+    `fleet` may be a function of a trace's loads, to give each its own scale. Cells found in the
+    file `checkpoint` are not run again. A trace or a cell that fails is a row with an `error`.
+
+    >>> from forebandit.lab import generated_load
+    >>> traces = {"shop": generated_load(), "busy": generated_load() * 100}
+    >>> result = sweep(traces, Fleet(C4, per_vcpu=25), seeds=2, jobs=1)
+    >>> result.ranking.select("trace", "verdict").rows()
+    [('shop', 'switch'), ('busy', 'pin')]
+    """
+    if not isinstance(traces, Mapping) or not traces:
+        raise InputError("traces must be a dict from names to traces, with at least one")
+    check_place(jobs, scheduler)
+    settings = _settings(policies, forecasters, queries, budgets)
+    chosen = list(dict.fromkeys(seed_list(seeds)))
+    if (size := len(traces) * len(settings) * len(chosen)) > MAX_CELLS:
+        raise InputError(f"the grid has {size:,} cells, and the limit is {MAX_CELLS:,}; split it")
+    common = (
+        guards or Guards(),
+        current,
+        finite(query_price, "the price of a query", 0),
+        finite(expert_noise, "the expert's noise (0.1 means 10%)", 0, 10),
+    )
+
+    cells, unread = list[Cell](), dict[str, Failure]()
+    for name, trace in traces.items():
+        try:
+            loads, period = _loads(trace)
+            problem = Problem(loads, period, fleet(loads) if callable(fleet) else fleet, *common)
+        except Exception as error:
+            unread[str(name)] = Failure.of(error)
+        else:
+            cells += [Cell(str(name), problem, each, seed) for each in settings for seed in chosen]
+    if not cells:
+        name, failure = next(iter(unread.items()))
+        raise InputError(f"no trace could be used. The first, {name!r}: {failure.reason}")
+
+    finished = Checkpoint(checkpoint)
+    results: dict[str, dict[str, Any] | Failure] = dict(finished.results)
+    resumed = sum(cell.key in results for cell in cells)
+    left = list({cell.key: cell for cell in cells if cell.key not in results}.values())
+    for done, (cell, result) in enumerate(run_all(run_cell, left, jobs, scheduler), start=1):
+        results[cell.key] = result
+        if not isinstance(result, Failure):
+            finished.add(cell.key, result)
+        if progress:
+            progress(resumed + done, resumed + len(left))
+    return tabulate(cells, results, unread, resumed)

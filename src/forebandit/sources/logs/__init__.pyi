@@ -1,0 +1,5 @@
+from .features import hash_features as hash_features
+from .log import Log as Log
+from .log import warm_start as warm_start
+from .read import read_log as read_log
+from .write import write_log as write_log

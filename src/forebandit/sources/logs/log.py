@@ -1,0 +1,197 @@
+"""A log of bandit decisions, whatever format it came in."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from forebandit.arrays import Floats, Ints, Mask
+from forebandit.errors import InputError
+from forebandit.sources.logs.fields import Fields
+
+if TYPE_CHECKING:
+    from forebandit.policies import Policy
+
+Arm = str | int
+AnyPolicy = TypeVar("AnyPolicy", bound="Policy")
+
+MAX_ARMS = 10_000
+MAX_REWARD = 1e100
+_MAX_OFFERS = 1 << 31
+_ROUNDING = 1e-6  # Vowpal Wabbit computes in single precision
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Log:
+    """Decisions with their rewards, oldest first. `log[a:b]` is a log of those rows.
+
+    >>> import forebandit as fb
+    >>> log = fb.read_log({"arm": ["a", "b"], "cost": [3, 1], "probability": [0.5, 0.5]})
+    >>> log.arms, log.chosen.tolist(), log.rewards.tolist()
+    (('a', 'b'), [0, 1], [-3.0, -1.0])
+    """
+
+    arms: tuple[Arm, ...]
+    chosen: Ints  # positions in `arms`
+    rewards: Floats
+    probabilities: Floats  # of the arm chosen; NaN where the log does not say
+    fields: Fields
+    offered: Mask | None = None  # (rows, arms), unless every arm always was
+    hash_width: int | None = None  # if the contexts came from `hash_features`
+    numbered: bool = False  # the format had no names for its arms, so they count from 1
+    notes: tuple[str, ...] = ()  # how the source was understood, and what was left out
+
+    @property
+    def contexts(self) -> Any:
+        """An array with a row per decision, or a polars frame if the fields have names."""
+        return self.fields.for_policy()
+
+    def __len__(self) -> int:
+        return len(self.chosen)
+
+    def __getitem__(self, rows: slice | Ints | Mask) -> "Log":
+        if isinstance(rows, int | np.integer):
+            raise TypeError("a log takes a slice or an array of rows, such as log[:100]")
+        return dataclasses.replace(
+            self,
+            chosen=self.chosen[rows],
+            rewards=self.rewards[rows],
+            probabilities=self.probabilities[rows],
+            fields=self.fields[rows],
+            offered=None if self.offered is None else self.offered[rows],
+        )
+
+    def __repr__(self) -> str:
+        return f"<Log of {len(self):,} decisions among {len(self.arms):,} arms>"
+
+    def noting(self, *notes: str) -> "Log":
+        return dataclasses.replace(self, notes=self.notes + notes)
+
+    def with_arms(self, arms: Sequence[Arm]) -> "Log":
+        """This log with its full list of arms, which for a numbered log names 1, 2, 3..."""
+        if len(set(map(str, arms))) < len(arms):
+            raise InputError("the list of arms has a repeat; name each arm once")
+        if self.numbered and len(arms) < len(self.arms):
+            raise InputError(
+                f"the log has actions up to {len(self.arms)}, and the list of arms has only "
+                f"{len(arms)}; name them all, in order"
+            )
+        places = np.arange(len(self.arms)) if self.numbered else self.places_in(arms)
+        if (places < 0).any():
+            absent = self.arms[int(places.argmin())]
+            raise InputError(f"the log has the arm {absent!r}; add it to the list of arms")
+        offered = None
+        if self.offered is not None:
+            offered = np.zeros((len(self), len(arms)), bool)
+            offered[:, places] = self.offered
+        return dataclasses.replace(
+            self, arms=tuple(arms), chosen=places[self.chosen], offered=offered, numbered=False
+        )
+
+    def places_in(self, arms: Sequence[Arm]) -> Ints:
+        """Where each of the log's arms is in `arms`, or -1. Files do not tell 7 from "7"."""
+        places = {str(arm): place for place, arm in enumerate(arms)}
+        if self.numbered and not all(arm.isdecimal() and arm != "0" for arm in places):
+            raise InputError(
+                f"the log numbers its actions from 1, and the policy's arms are {list(arms)!r:.80}"
+                "; say which is which by listing them in the log's order, in --arms or arms="
+            )
+        return np.array([places.get(str(arm), -1) for arm in self.arms], np.int64)
+
+
+def as_arms(names: Sequence[str]) -> list[Arm]:
+    """`names`, as integers if all of them are spelled like one."""
+    plain = all(name.isdecimal() and len(name) < 19 and str(int(name)) == name for name in names)
+    return [int(name) if plain else name for name in names]
+
+
+def check_arm_count(count: int) -> None:
+    if count > MAX_ARMS:
+        raise InputError(
+            f"it has {count:,} arms, and the limit is {MAX_ARMS:,}; check that the right "
+            "column or label is read as the arm"
+        )
+
+
+def offers(rows: Ints, places: Ints, count: int, arms: int) -> Mask | None:
+    """The mask in which each of `rows` offers its arm in `places`. Other rows offer every arm."""
+    if count * arms > _MAX_OFFERS:
+        raise InputError(
+            f"{count:,} rows that each offer some of {arms:,} arms are over the limit of "
+            f"{_MAX_OFFERS:,} pairs; split the log"
+        )
+    offered = np.ones((count, arms), bool)
+    offered[rows] = False
+    offered[rows, places] = True
+    return None if offered.all() else offered
+
+
+def left_out(count: int, why: str) -> tuple[str, ...]:
+    """A note on `count` rows, or none."""
+    return (f"Left out {count:,} {'row' if count == 1 else 'rows'} {why}.",) if count else ()
+
+
+def checked(log: Log, where: Callable[[int], str]) -> Log:
+    """`log`, unless it is empty or holds an impossible value. `where` names a row's place."""
+    if not len(log):
+        raise InputError("it has no decision with a reward; check the file and its format")
+    p = log.probabilities
+    if (wrong := np.flatnonzero((p <= 0) | (p > 1 + _ROUNDING))).size:
+        raise InputError(
+            f"{where(wrong[0])} has the impossible probability {p[wrong[0]]:g} ({wrong.size:,} in "
+            "all); a propensity is the chance that the logged arm had, above 0 and at most 1"
+        )
+    if (wrong := np.flatnonzero(~(np.abs(log.rewards) <= MAX_REWARD))).size:
+        raise InputError(
+            f"{where(wrong[0])} has the reward {log.rewards[wrong[0]]:g}; rewards and costs must "
+            f"be finite and within ±{MAX_REWARD:g}, so correct or remove it"
+        )
+    return log
+
+
+def contexts_for(policy: "Policy", log: Log) -> Any:
+    """The log's contexts in the form that `policy` has learned from, if they can be put so."""
+    fields, encoder = log.fields, getattr(policy, "encoder", None)
+    if encoder is None or encoder.width is None:
+        return log.contexts
+    if encoder.width == 0:
+        return fields.numbers[:, :0]
+    if encoder.fields is None:  # it learned from vectors, so columns count by their order
+        return log.contexts if fields.categories else fields.numbers
+    if log.hash_width is not None:
+        raise InputError(
+            "the policy learned from named fields, and this log's sparse features were hashed; "
+            "use a policy that learned from hash_features, or a log with the same fields"
+        )
+    if set(encoder.fields) <= {*(fields.names or ()), *fields.categories}:
+        return log.contexts[list(encoder.fields)]
+    return log.contexts
+
+
+def teach(policy: "Policy", log: Log, probabilities: Floats | None) -> None:
+    """Have `policy` learn every row of `log`."""
+    places = log.places_in(policy.arms)[log.chosen]
+    arms = np.array(policy.arms, object)[places].tolist()
+    policy.learn_many(contexts_for(policy, log), arms, log.rewards, probabilities)
+
+
+def warm_start(policy: AnyPolicy, log: Log) -> AnyPolicy:
+    """Have `policy` learn the rows of `log` that chose one of its arms, and return it.
+
+    >>> import forebandit as fb
+    >>> log = fb.read_log({"arm": ["a", "b"] * 20, "reward": [0, 1] * 20, "age": range(40)})
+    >>> fb.warm_start(fb.LinearUCB(log.arms, seed=0), log).choose({"age": 30}).arm
+    'b'
+    """
+    known = log.places_in(policy.arms)[log.chosen] >= 0
+    if not known.any():
+        raise InputError(
+            f"the log chose among {list(log.arms)!r:.80}, and the policy has none of those arms; "
+            "build it on log.arms"
+        )
+    log = log if known.all() else log[known]
+    probabilities = np.minimum(log.probabilities, 1.0)
+    teach(policy, log, None if np.isnan(probabilities).any() else probabilities)
+    return policy

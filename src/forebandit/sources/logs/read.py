@@ -1,0 +1,156 @@
+"""`read_log`: one way in for every kind of log."""
+
+import gzip
+import io
+import os
+import re
+import sys
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from typing import IO, Any
+
+from forebandit.errors import InputError, whole
+from forebandit.sources.logs.fields import MAX_COLUMNS
+from forebandit.sources.logs.log import Arm, Log
+from forebandit.sources.text import printable
+
+MAX_LINE_BYTES = 16 << 20
+_HEAD_BYTES = 1 << 16
+_BOM, _GZIP, _PARQUET = b"\xef\xbb\xbf", b"\x1f\x8b", b"PAR1"
+# A label, or the start of an example of several lines. No table's header looks like these.
+_VW = re.compile(rb"\s*(\d+\s+)*(\d+:[^\s|:,;]+:[^\s|]*|\d+:[-+.\deE]+\s+\||shared\s*\||\|)")
+_VW_LABEL = re.compile(rb"^\s*\d+:[-+.\deE]+:[.\deE-]+[^|\n]*\|", re.MULTILINE)
+_DSJSON = re.compile(rb'"(_label_cost|_label_probability|_labelIndex|_multi)"\s*:')
+
+
+def _sparse_format(head: bytes) -> str | None:
+    if head.lstrip()[:1] == b"{":
+        return "dsjson" if _DSJSON.search(head) else None
+    is_bar_table = head.lstrip()[:1] == b"|"  # as Markdown draws one
+    return "vw" if (_VW.match(head) and not is_bar_table) or _VW_LABEL.search(head) else None
+
+
+def _chunks(head: bytes, file: IO[bytes]) -> Iterator[bytes]:
+    """Pieces of about a MiB that end where a line does."""
+    while chunk := head + file.read(1 << 20):
+        if len(rest := file.readline(MAX_LINE_BYTES)) == MAX_LINE_BYTES:
+            raise InputError(
+                f"it has a line of over {MAX_LINE_BYTES >> 20} MiB, the limit; "
+                "check that it is a log with a decision on each line"
+            )
+        head = b""
+        yield chunk + rest
+
+
+def _read_sparse(form: str, chunks: Iterator[bytes], hash_width: int | None, **table: Any) -> Log:
+    for option in (name for name, value in table.items() if value is not None):
+        raise InputError(f"it is in the {form} format, which has no columns; leave out {option}")
+    if form == "vw":
+        from forebandit.sources.logs.vw import read_vw
+
+        log = read_vw(chunks, hash_width)
+    else:
+        from forebandit.sources.logs.dsjson import read_dsjson
+
+        log = read_dsjson((line for chunk in chunks for line in chunk.splitlines()), hash_width)
+    if log.hash_width:
+        return log.noting(f"Its features are hashed into {log.hash_width} columns.")
+    return log
+
+
+def _read_table(table: Any, hash_width: int | None, **options: Any) -> Log:
+    from forebandit.sources.logs.columns import Columns
+    from forebandit.sources.logs.table import from_table
+
+    if hash_width is not None:
+        raise InputError("only Vowpal Wabbit's formats are hashed; leave out the hash width")
+    decimal_comma, _ = options.pop("decimal_comma"), options.pop("sheet")
+    return from_table(table, Columns(**options), decimal_comma)
+
+
+def _read_file(file: IO[bytes], name: str, **options: Any) -> Log:
+    head = file.read(_HEAD_BYTES).removeprefix(_BOM)
+    if form := _sparse_format(head):  # these are streamed, so they have no limit of size
+        return _read_sparse(form, _chunks(head, file), **options)
+
+    from forebandit.sources.content import MAX_BYTES, to_utf8
+    from forebandit.sources.logs.frames import json_table, parquet_table
+    from forebandit.sources.tables import is_binary, load_table
+
+    if len(data := head + file.read(MAX_BYTES)) > MAX_BYTES:
+        raise InputError(f"it is over the limit of {MAX_BYTES // 10**6:,} MB; save it as Parquet")
+    if not data.strip():
+        raise InputError("it is empty; export it again")
+    if not is_binary(data):
+        data = to_utf8(data, name)
+        if form := _sparse_format(data[:_HEAD_BYTES]):
+            return _read_sparse(form, _chunks(b"", io.BytesIO(data)), **options)
+    if data.startswith(_PARQUET):
+        table = parquet_table(data, name)
+    elif re.match(rb"\s*(\[\s*)?\{", data):
+        table = json_table(data, name)
+    else:
+        table = load_table(data, name, options["sheet"])
+    return _read_table(table, **options)
+
+
+def _read_path(path: str | os.PathLike[str], name: str, **options: Any) -> Log:
+    try:
+        with ExitStack() as stack:
+            file: Any = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
+            if file.peek(2).startswith(_GZIP):
+                file = stack.enter_context(gzip.open(file))
+            return _read_file(file, name, **options)
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise InputError("it is a damaged or cut-off gzip file; copy it again") from error
+    except OSError as error:
+        raise InputError(f"{error.strerror}; check the path") from error
+
+
+def read_log(
+    source: Any,
+    *,
+    arm: str | None = None,
+    reward: str | None = None,
+    cost: str | None = None,
+    probability: str | None = None,
+    context: Sequence[str] | None = None,
+    arms: Sequence[Arm] | None = None,
+    hash_width: int | None = None,
+    decimal_comma: bool | None = None,
+    sheet: str | None = None,
+) -> Log:
+    """Read a log of decisions. A file's content tells its format, and it may be gzipped.
+
+    `source` is a path to CSV, xlsx, Parquet, JSON Lines, Vowpal Wabbit text or dsjson ("-" is
+    standard input), a data frame, a dict of columns, or what `live.journal.read_decisions` yields.
+    `arm`, `reward` or `cost`, `probability` and `context` name columns, where the usual names do
+    not fit. `arms` lists every arm; for Vowpal Wabbit it names the actions 1, 2, 3...
+
+    Vowpal Wabbit's features become named fields if every row has the same ones. Otherwise, or if
+    `hash_width` is given, they go through `hash_features`.
+
+    >>> log = read_log({"action": [3, 7], "click": [0, 1], "pscore": 0.5, "city": ["Oslo", "Rio"]})
+    >>> log, log.arms, log.contexts.columns
+    (<Log of 2 decisions among 2 arms>, (3, 7), ['city'])
+    """
+    if hash_width is not None:
+        whole(hash_width, "the hash width", 2, MAX_COLUMNS)
+    options: dict[str, Any] = {"arm": arm, "reward": reward, "cost": cost, "context": context}
+    options |= {"probability": probability, "hash_width": hash_width}
+    options |= {"decimal_comma": decimal_comma, "sheet": sheet}
+    name = "the log"
+    try:
+        if isinstance(source, str | os.PathLike):
+            name = "standard input" if source == "-" else printable(os.fspath(source))
+            log = _read_path(source, name, **options)
+        else:
+            from forebandit.sources.logs.frames import memory_table
+
+            log = _read_table(memory_table(source, name), **options)
+        return log if arms is None else log.with_arms(arms)
+    except InputError as error:
+        if str(error).startswith(name):
+            raise
+        raise InputError(f"cannot read {name}: {error}") from error

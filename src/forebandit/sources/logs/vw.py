@@ -1,0 +1,146 @@
+"""Vowpal Wabbit's text formats: `action:cost:probability | features`, and the multi-line form."""
+
+import os
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+
+from forebandit.arrays import Floats, Ints, Mask
+from forebandit.errors import InputError
+from forebandit.sources.logs.features import Features, as_fields
+from forebandit.sources.logs.log import Log, check_arm_count, checked, left_out, offers
+from forebandit.sources.logs.vw_scan import BLANK, SHARED, UNLABELLED, Scan, scan
+
+
+class _Layout(NamedTuple):
+    """Which lines make up each decision."""
+
+    labelled: Ints  # the line with its label
+    chosen: Ints
+    arms: int
+    offered: Mask | None
+    leads: Mask  # per line: it stands for a decision
+    speaks: Mask  # per line: its features are that decision's context
+    unlabelled: int
+
+
+def _scans(chunks: Iterator[bytes]) -> Iterator[Scan]:
+    """Scan on several cores, holding only a few chunks at a time."""
+    threads = min(os.cpu_count() or 1, 4)
+    with ThreadPoolExecutor(threads) as pool:
+        running: deque[Future[Scan]] = deque()
+        for chunk in chunks:
+            running.append(pool.submit(scan, chunk))
+            if len(running) > 2 * threads:
+                yield running.popleft().result()
+        yield from (future.result() for future in running)
+
+
+def _lists_actions(features: Features) -> Mask:
+    return np.array([field is None for field, _ in features.names], bool)
+
+
+def _single_lines(actions: Floats, blocks: list[Features]) -> _Layout:
+    """One line per decision. Bare actions beside the label are the others on offer."""
+    leads = actions > 0
+    labelled = np.flatnonzero(leads)
+    chosen = actions[labelled].astype(np.int64) - 1
+    lines, listed, start = [np.empty(0, np.int64)], [np.empty(0, np.int64)], 0
+    for block in blocks:
+        if (is_action := _lists_actions(block)).any():
+            numbers = np.array([0 if f is not None else int(str(a)) for f, a in block.names])
+            lines.append(start + block.rows[is_action[block.ids]])
+            listed.append(numbers[block.ids[is_action[block.ids]]] - 1)
+        start += len(block.counts)
+    line, places = np.concatenate(lines), np.concatenate(listed)
+    if (places < 0).any():
+        raise InputError(f"line {line[places.argmin()] + 1} has the action 0; actions count from 1")
+    rows, places = np.searchsorted(labelled, line[leads[line]]), places[leads[line]]
+    arms = int(max(chosen.max(initial=0), places.max(initial=0))) + 1
+    check_arm_count(arms)
+    offered = None
+    if len(rows):
+        offered = offers(np.r_[rows, rows], np.r_[places, chosen[rows]], len(chosen), arms)
+    unlabelled = np.count_nonzero(actions == UNLABELLED)
+    return _Layout(labelled, chosen, arms, offered, leads, leads, int(unlabelled))
+
+
+def _multiple_lines(actions: Floats) -> _Layout:
+    """A shared line, a line per action and a blank line. An arm is a place in that list."""
+    filled, shared = actions != BLANK, actions == SHARED
+    opens = filled & (shared | ~np.r_[False, filled[:-1]])
+    example, firsts = np.cumsum(opens) - 1, np.flatnonzero(opens)
+    labelled = np.flatnonzero(actions >= 0)
+    examples = example[labelled]
+    if (repeats := labelled[1:][examples[1:] == examples[:-1]]).size:
+        raise InputError(
+            f"line {repeats[0] + 1} is a second label in one example. In the one-line format "
+            "actions count from 1; in the multi-line format a blank line ends each example"
+        )
+    first_actions = (firsts + shared[firsts])[examples]
+    sizes = np.bincount(example[filled & ~shared], minlength=len(firsts))[examples]
+    arms = int(sizes.max(initial=1))
+    check_arm_count(arms)
+    rows = np.repeat(np.arange(len(sizes)), sizes)
+    places = np.arange(len(rows)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    leads = np.zeros(len(actions), bool)
+    leads[firsts[examples]] = True
+    offered = offers(rows, places, len(sizes), arms)
+    unlabelled = len(firsts) - len(examples)
+    return _Layout(labelled, labelled - first_actions, arms, offered, leads, shared, unlabelled)
+
+
+def _is_multiline(actions: Floats) -> bool:
+    if ((actions == SHARED) | (actions == 0)).any():
+        return True
+    blank = actions == BLANK
+    if not blank.any() or not (actions == UNLABELLED).any():
+        return False
+    # Some writers label the chosen line with its own number, and have no shared line.
+    groups = np.cumsum(blank)[actions > 0]
+    return len(groups) > 1 and bool((groups[1:] != groups[:-1]).all())
+
+
+def read_vw(chunks: Iterator[bytes], hash_width: int | None) -> Log:
+    scans: list[Scan] = []
+    for scanned in _scans(chunks):
+        scans.append(scanned)
+        if scanned.fault is not None:
+            raise InputError(
+                f"line {sum(len(s.labels) for s in scans) + 1} has {scanned.fault!r}; a line is "
+                "action:cost:probability | name name:number ..., in UTF-8 with finite numbers"
+            )
+    actions, costs, probabilities = (
+        np.concatenate([np.empty(0), *(s.labels[:, i] for s in scans)]) for i in range(3)
+    )
+    blocks = [s.features for s in scans]
+    del scans
+    multiline = _is_multiline(actions)
+    layout = _multiple_lines(actions) if multiline else _single_lines(actions, blocks)
+
+    start = 0
+    for i, block in enumerate(blocks):
+        lines = slice(start, start := start + len(block.counts))
+        is_action = _lists_actions(block)
+        if multiline or is_action.any() or not layout.leads[lines].all():
+            features = layout.speaks[lines][block.rows] & ~is_action[block.ids]
+            blocks[i] = block.only(layout.leads[lines], features)
+    fields, hash_width = as_fields(blocks, hash_width)
+    notes = ("Rewards are minus the logged costs.", *left_out(layout.unlabelled, "without a label"))
+    if multiline:
+        notes += ("An arm is a place in each example's list; action features are not used.",)
+    log = Log(
+        arms=tuple(range(1, layout.arms + 1)),
+        chosen=layout.chosen,
+        rewards=0.0 - costs[layout.labelled],
+        probabilities=probabilities[layout.labelled],
+        fields=fields,
+        offered=layout.offered,
+        hash_width=hash_width,
+        numbered=True,
+        notes=notes,
+    )
+    return checked(log, lambda row: f"line {layout.labelled[row] + 1}")

@@ -1,0 +1,179 @@
+"""Splits Vowpal Wabbit text into labels and features, in one compiled pass over its bytes."""
+
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+
+from forebandit.arrays import Floats
+from forebandit.jit import compiled
+from forebandit.sources.logs.features import Features, Name
+
+# What a line holds in place of an action.
+BLANK, UNLABELLED, SHARED = -3, -2, -1
+
+_TAB, _LF, _CR, _SPACE, _QUOTE, _PLUS, _MINUS, _DOT, _ZERO, _NINE, _COLON, _E, _BAR = (
+    b"\t\n\r '+-.09:e|"
+)
+_SHARED = np.frombuffer(b"shared", np.uint8)
+_POWERS = 10.0 ** np.arange(309)
+_ONE, _SEED, _PRIME = np.uint64(1), np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
+
+
+@dataclass(frozen=True)
+class Scan:
+    labels: Floats  # per line: action (or BLANK, UNLABELLED, SHARED), cost, probability
+    features: Features
+    fault: str | None  # the word that stopped the scan, on the line after the last in `labels`
+
+
+@compiled
+def _scan(
+    text: Any, labels: Any, counts: Any, ids: Any, values: Any, spans: Any, keys: Any, slots: Any
+) -> Any:
+    """Returns how many lines, features and names there are, and where it failed or -1.
+
+    Names are told apart by a 64-bit hash in the table `keys`, and it stops if that gets half full.
+    Positions are unsigned, which spares Numba a test for a negative index at every byte.
+    """
+    line = total = named = 0
+    at = np.uint64(0)
+    while at < np.uint64(len(text)):
+        action, cost, probability = float(BLANK), np.nan, np.nan
+        first, in_label, words = total, True, 0
+        space, space_start, space_end, scale = _SEED, -1, -1, 1.0
+        while True:
+            byte = text[at]
+            if byte in (_SPACE, _TAB):
+                at += _ONE
+                continue
+            if byte in (_LF, _CR):
+                break
+            action = max(action, UNLABELLED)
+            opens = byte == _BAR
+            if opens:
+                at += _ONE
+                in_label, space = False, _SEED * _PRIME
+            elif in_label:
+                end = at
+                while text[end] > _SPACE and text[end] != _BAR:
+                    end += _ONE
+                is_word = end - at == 6
+                for i in range(6):
+                    is_word = is_word and text[at + np.uint64(i)] == _SHARED[i]
+                is_tag = text[end] == _BAR and (words > 0 or not _ZERO <= byte <= _NINE)
+                words += 1
+                if is_word or is_tag or byte == _QUOTE:
+                    action, at = SHARED if is_word else action, end
+                    continue
+
+            start, key, byte = at, space, text[at]
+            while byte > _SPACE and byte != _COLON and byte != _BAR:
+                key = (key ^ np.uint64(byte)) * _PRIME
+                at += _ONE
+                byte = text[at]
+            stop, numbers, value, second = at, 0, 1.0, np.nan
+            while byte == _COLON:
+                at += _ONE
+                negative = text[at] == _MINUS
+                at += np.uint64(negative | (text[at] == _PLUS))
+                whole, digits, power, fraction = 0, 0, 0, 0
+                while True:
+                    byte = text[at]
+                    if _ZERO <= byte <= _NINE:
+                        digits += 1
+                        if whole < 10**17:
+                            whole, power = whole * 10 + (byte - _ZERO), power - fraction
+                        else:
+                            power += 1 - fraction
+                    elif byte == _DOT and not fraction:
+                        fraction = 1
+                    else:
+                        break
+                    at += _ONE
+                if byte | 32 == _E:
+                    at += _ONE
+                    sign, exponent = -1 if text[at] == _MINUS else 1, 0
+                    at += np.uint64(sign < 0 or text[at] == _PLUS)
+                    digits *= _ZERO <= text[at] <= _NINE
+                    while _ZERO <= text[at] <= _NINE:
+                        exponent = min(exponent * 10 + (text[at] - _ZERO), 9999)
+                        at += _ONE
+                    power, byte = power + sign * exponent, text[at]
+                if digits == 0 or power > 280:
+                    return line, total, named, np.int64(start)
+                number = whole / _POWERS[min(-power, 308)] if power < 0 else whole * _POWERS[power]
+                number *= 1 - 2 * negative
+                value, second = (value, number) if numbers else (number, second)
+                numbers += 1
+            if numbers > 1 + in_label or byte not in (_SPACE, _LF, _BAR, _CR, _TAB):
+                return line, total, named, np.int64(start)
+
+            if opens:
+                space, scale = key * _PRIME, value
+                space_start, space_end = np.int64(start), np.int64(stop)
+                continue
+            if in_label:
+                listed, valid = 0, 0 < stop - start < 10 and not (numbers and action >= 0)
+                for i in range(start, stop):
+                    listed = listed * 10 + (text[i] - _ZERO)
+                    valid = valid and _ZERO <= text[i] <= _NINE
+                if not valid:
+                    return line, total, named, np.int64(start)
+                if numbers:
+                    action, cost, probability = listed, value, second
+                    continue
+
+            key |= _ONE << np.uint64(63)
+            mask = np.uint64(len(keys) - 1)
+            slot = (key ^ key >> np.uint64(32)) & mask
+            while keys[slot] != key and keys[slot] != 0:
+                slot = (slot + _ONE) & mask
+            if keys[slot] == 0:
+                keys[slot], slots[slot] = key, named
+                spans[named, 0], spans[named, 1] = space_start, space_end
+                spans[named, 2], spans[named, 3] = start, stop
+                named += 1
+                if 2 * named > len(keys):
+                    return line, total, named, -1
+            ids[total], values[total] = slots[slot], value * scale
+            total += 1
+        labels[line, 0], labels[line, 1], labels[line, 2] = action, cost, probability
+        counts[line] = total - first
+        line += 1
+        at += np.uint64(1 + (text[at] == _CR and text[at + _ONE] == _LF))
+    return line, total, named, -1
+
+
+_scan.targetoptions["nogil"] = True  # type: ignore[attr-defined]
+
+
+def _name(text: bytes, space_start: int, space_end: int, start: int, stop: int) -> Name:
+    word = text[start:stop].decode(errors="replace")
+    if space_start < 0:
+        return None, word
+    field, equals, level = word.partition("=")
+    if space_end > space_start:
+        field = f"{text[space_start:space_end].decode(errors='replace')}^{field}"
+    return unquote(field), unquote(level) if equals else None
+
+
+def scan(text: bytes) -> Scan:
+    """Read whole lines."""
+    text += b"" if text.endswith(b"\n") else b"\n"
+    most = len(text) // 2 + 1  # pages that stay untouched cost nothing
+    labels, counts = np.empty((len(text), 3)), np.empty(len(text), np.int32)
+    ids, values, spans = np.empty(most, np.int32), np.empty(most), np.empty((most, 4), np.int32)
+    arrays = np.frombuffer(text, np.uint8), labels, counts, ids, values, spans
+    for size in (1 << 12, 1 << 17, 2 << most.bit_length()):
+        table = np.zeros(size, np.uint64), np.empty(size, np.int32)
+        lines, total, named, failed = _scan(*arrays, *table)
+        if 2 * named <= size:
+            break
+    names = [_name(text, *span) for span in spans[:named].tolist()]
+    features = Features(names, counts[:lines].copy(), ids[:total].copy(), values[:total].copy())
+    fault = None
+    if failed >= 0:
+        fault = b"".join(text[failed : failed + 40].split()[:1]).decode(errors="replace")
+    return Scan(labels[:lines].copy(), features, fault)
