@@ -25,6 +25,9 @@ from .policies import KernelUCB as KernelUCB
 from .policies import LinearThompson as LinearThompson
 from .policies import LinearUCB as LinearUCB
 from .policies import Policy as Policy
+from .sources import Trace as Trace
+from .sources import read_catalogue as read_catalogue
+from .sources import read_trace as read_trace
 from .sources.logs import hash_features as hash_features
 from .sources.logs import read_log as read_log
 from .sources.logs import warm_start as warm_start

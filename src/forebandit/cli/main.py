@@ -6,6 +6,7 @@ import typer
 
 from forebandit.cli.backtest import backtest
 from forebandit.cli.demo import demo
+from forebandit.cli.inspect import inspect
 from forebandit.cli.reproduce import reproduce
 from forebandit.errors import ForebanditError
 
@@ -17,6 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(demo)
+app.command()(inspect)
 app.command()(backtest)
 app.command()(reproduce)
 

@@ -46,3 +46,9 @@ def stripped(cells: pl.Series) -> pl.Series:
     padded = pl.first().str.starts_with(' "') & pl.first().str.ends_with('"')
     bare = pl.when(padded).then(pl.first().str.strip_chars(' "')).otherwise(pl.first())
     return cells.to_frame().select(bare.str.strip_chars().replace("", None)).to_series()
+
+
+def is_blank(frame: pl.DataFrame) -> pl.Series:
+    """Which rows hold nothing."""
+    empty = [(stripped(cells) if cells.dtype == pl.String else cells).is_null() for cells in frame]
+    return pl.select(pl.all_horizontal(empty)).to_series()

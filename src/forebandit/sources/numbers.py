@@ -18,6 +18,7 @@ _NUMBER = (
 _POINT = r"^([0-9]*|[1-9][0-9]{0,2}([,'’ ][0-9]{2,3})*[,'’ ][0-9]{3})(\.[0-9]*)?$"
 _COMMA = r"^([0-9]*|[1-9][0-9]{0,2}([.'’ ][0-9]{3})+)(,[0-9]+)?$"
 _SAMPLE = 1000
+_FLAGS = "pass --decimal-point if this file writes a half as 0.5, or --decimal-comma if as 0,5"
 
 
 def to_numbers(cells: pl.Series, source: str = "the table") -> Floats:
@@ -39,7 +40,7 @@ def looks_numeric(cells: pl.Series) -> bool:
 
 
 def read_numbers(
-    column: Column, decimal_comma: bool | None = None, separator: str = ","
+    column: Column, decimal_comma: bool | None = None, separator: str = ",", remedy: str = _FLAGS
 ) -> tuple[Floats, str]:
     """The values in their base unit, NaN where missing, and that unit."""
     cells = column.cells
@@ -59,7 +60,7 @@ def read_numbers(
         parts["digits"].is_null() & ~infinite,
         "is not a number; correct it, or leave the cell empty for a gap",
     )
-    comma = _has_decimal_comma(column, parts, decimal_comma, separator)
+    comma = _has_decimal_comma(column, parts, decimal_comma, separator, remedy)
     digits = parts["digits"].str.replace_all("[.'’ ]" if comma else "[,'’ ]", "")
     spelled = parts["sign"].replace("−", "-") + digits.str.replace(",", ".") + parts["exponent"]
     values = spelled.cast(pl.Float64).zip_with(
@@ -87,7 +88,7 @@ def _surely_points(cells: pl.Series, plain: pl.Series, decimal_comma: bool | Non
 
 
 def _has_decimal_comma(
-    column: Column, parts: pl.DataFrame, given: bool | None, separator: str
+    column: Column, parts: pl.DataFrame, given: bool | None, separator: str, remedy: str
 ) -> bool:
     digits = parts["digits"]
     not_point = ~digits.str.contains(_POINT)
@@ -111,11 +112,7 @@ def _has_decimal_comma(
     doubtful = digits.str.contains(",", literal=True)
     if separator == ";" or digits.str.contains("^[0-9]{3}$").any():
         doubtful |= digits.str.contains(".", literal=True)
-    column.refuse(
-        doubtful,
-        "could have a decimal mark or a mark between thousands; pass --decimal-point if "
-        "one and a half would be 1.5 in this file, or --decimal-comma if it would be 1,5",
-    )
+    column.refuse(doubtful, f"could have a decimal mark or a mark between thousands; {remedy}")
     return False
 
 

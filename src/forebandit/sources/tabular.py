@@ -10,7 +10,7 @@ import polars as pl
 from forebandit.arrays import Floats
 from forebandit.errors import InputError
 from forebandit.sources import times as clock
-from forebandit.sources.column import Column, stripped
+from forebandit.sources.column import Column, is_blank, stripped
 from forebandit.sources.long_form import find_labels, split_rows
 from forebandit.sources.numbers import looks_numeric, read_numbers
 from forebandit.sources.samples import Samples, add_up, choose
@@ -151,7 +151,7 @@ def _data_rows(
                 stripped(cells).str.contains(_SUMMARY).fill_null(False).to_numpy()
             )
     if when is None:
-        empty = _blank(frame).to_numpy()
+        empty = is_blank(frame).to_numpy()
         # In a single column a blank line is an empty cell, and keeps its place in time.
         drop = summary | (
             empty if frame.width > 1 else np.logical_and.accumulate(empty[::-1])[::-1]
@@ -174,7 +174,7 @@ def _data_rows(
         )
         if rest.any():
             when.filter(rest).refuse(
-                ~_blank(frame.filter(rest)),
+                ~is_blank(frame.filter(rest)),
                 "should hold the row's time; fill it in, or remove the row if it is a total",
             )
     if drop.all():
@@ -182,11 +182,6 @@ def _data_rows(
     if summary.any():
         notes.append(f"left out {counted(int(summary.sum()), 'row')} of totals")
     return pl.Series(~drop) if drop.any() else None
-
-
-def _blank(frame: pl.DataFrame) -> pl.Series:
-    empty = [(stripped(cells) if cells.dtype == pl.String else cells).is_null() for cells in frame]
-    return pl.select(pl.all_horizontal(empty)).to_series()
 
 
 def _measures(table: Table, numeric: list[str], others: list[str], hints: Hints) -> list[str]:

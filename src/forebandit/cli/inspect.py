@@ -1,0 +1,47 @@
+"""`forebandit inspect`"""
+
+import json
+import sys
+from typing import Annotated
+
+from typer import Option
+
+from forebandit.cli.trace_options import TraceOptions, expand_options
+from forebandit.errors import InputError
+
+
+@expand_options
+def inspect(
+    source: TraceOptions,
+    all_forecasters: Annotated[
+        bool, Option("--all-forecasters", help="Also score ARIMA and the LSTM, which are slow.")
+    ] = False,
+    as_csv: Annotated[
+        bool, Option("--csv", help="Print only the clean series, as timestamp,value in UTC.")
+    ] = False,
+    as_json: Annotated[bool, Option("--json", help="Print JSON in place of the text.")] = False,
+) -> None:
+    """Show how a trace was understood, and how well it can be forecast.
+
+    \b
+    Examples:
+      forebandit inspect load.csv --timezone Europe/Berlin
+      forebandit inspect http://localhost:9090 --promql 'sum(rate(requests_total[1h]))' --csv
+    """
+    if as_csv and as_json:
+        raise InputError("--csv and --json are two forms of output; pass one")
+    trace = source.read(quiet=not as_csv)
+    if as_csv:
+        sys.stdout.write(trace.to_csv())
+        return
+    from forebandit.forecast import FORECASTERS
+    from forebandit.lab.inspection import QUICK_FORECASTERS, inspect_trace
+    from forebandit.report.inspection_text import inspection_text
+
+    inspection = inspect_trace(trace, FORECASTERS if all_forecasters else QUICK_FORECASTERS)
+    if as_json:
+        print(json.dumps(inspection.to_dict(), indent=2, allow_nan=False))
+        return
+    encoding = sys.stdout.encoding
+    text = inspection_text(inspection, ascii_only=not encoding.lower().startswith("utf"))
+    print(text.encode(encoding, "backslashreplace").decode(encoding))
