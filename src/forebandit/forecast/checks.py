@@ -12,7 +12,7 @@ from forebandit.errors import InputError, whole
 MAX_STEPS = 100_000
 MAX_PERIOD = 10_080
 MAX_WIDTH = 4_096
-LARGEST = 1e150  # squares of differences stay finite
+LARGEST = 1e102  # the length of a row: above any context, with room to square and sum
 
 
 def as_floats(value: Any, name: str) -> Floats:
@@ -42,6 +42,19 @@ def as_row(value: ArrayLike, width: int | None, name: str = "the value") -> Floa
             f"{name} must be finite and within ±{LARGEST:g}, or None if unknown; got {row!s:.60}"
         )
     return row
+
+
+def as_rows(covariates: ArrayLike, steps: int, count: int | None) -> Floats:
+    """Covariates for each of `steps` periods, from as many rows or from one."""
+    table = as_floats(covariates, "covariates")
+    if table.ndim == 1 and count == 1 and len(table) == steps:
+        table = table[:, None]
+    if table.ndim != 2:
+        return as_row(table, count, "covariates")[None].repeat(steps, axis=0)
+    if len(table) not in (1, steps):
+        raise InputError(f"covariates must be one row, or one per step ({steps}); got {len(table)}")
+    rows = np.array([as_row(row, count, "covariates") for row in table])
+    return rows.repeat(steps // len(table), axis=0)
 
 
 def as_table(

@@ -1,0 +1,156 @@
+"""The default forecaster's face: checks, the clock, and looking ahead."""
+
+import copy
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from forebandit.arrays import Floats
+from forebandit.errors import InputError, whole
+from forebandit.forecast.checks import MAX_PERIOD, as_row, as_rows, check_steps
+from forebandit.forecast.quantiles import SAMPLES, Dependence
+from forebandit.forecast.seasonal.analogs import REACH
+from forebandit.forecast.seasonal.covariates import MAX_COVARIATES, Covariates
+from forebandit.forecast.seasonal.forecasting import draw, forecast
+from forebandit.forecast.seasonal.learning import learn, skip
+from forebandit.forecast.seasonal.memory import DAYS, PAST, STATE, drop_cube_root, start
+from forebandit.state import saved
+
+_MAX_CELLS = 1_000_000  # dimensions times steps a day: about 1 GiB of history
+
+
+@saved("forecast.Seasonal")
+class Seasonal:
+    """Forecasts a series with `period` steps a day from the earlier days most like today.
+
+    It needs no tuning and no particular units. Daily and weekly cycles are used as far as they
+    have helped, and the spread of the samples follows the time of day and recent errors.
+
+    >>> forecaster = Seasonal()
+    >>> for hour in range(24 * 7 + 9):
+    ...     forecaster.update(100 if 9 <= hour % 24 < 17 else 20)
+    >>> forecaster.predict().round(-1).tolist(), forecaster.samples().shape
+    ([[100.0]], (32, 1))
+    """
+
+    def __init__(self, period: int = 24) -> None:
+        self.period = whole(period, "period", 1, MAX_PERIOD)
+        self._width: int | None = None
+        self._states, self._past = np.empty(0, STATE), np.empty((0, 0), PAST)
+        self._time = 0  # periods since the first value
+        self._now = self._kept = DAYS * self.period + REACH + 3
+        self._covariates: Covariates | None = None
+        self._dependence: Dependence | None = None
+
+    def update(self, x: ArrayLike | None, covariates: ArrayLike | None = None) -> None:
+        """Take this period's value, or None for a gap, and its covariates if they are known."""
+        row = None if x is None else as_row(x, self._width)
+        known = None if covariates is None else self._checked(covariates, 1)[0]
+        first = self._width is None
+        if first and row is not None:
+            self._start(row)
+        if self._width is None:
+            return
+        if known is not None:
+            if self._covariates is None:
+                self._covariates = Covariates(len(known), *self._past.shape)
+            self._apply(known)
+        if row is None:
+            skip(self._states, self._past, self._now)
+        elif not first:
+            self._learn(row, known)
+        self._advance()
+
+    def predict(self, steps: int = 1, covariates: ArrayLike | None = None) -> Floats:
+        """The medians of the next `steps` values, of shape (steps, d).
+
+        `covariates` has a row for each step, or one row for them all.
+        """
+        check_steps(steps, self._width)
+        if steps == 1 and covariates is None:
+            return self._quantiles()[SAMPLES:]
+        return np.array([later._quantiles()[SAMPLES] for later in self._ahead(steps, covariates)])
+
+    def samples(self, ahead: int = 1, covariates: ArrayLike | None = None) -> Floats:
+        """Equally likely values for the period `ahead` from now, of shape (32, d)."""
+        check_steps(ahead, self._width, "ahead")
+        later = self
+        if ahead > 1 or covariates is not None:
+            *_, later = self._ahead(ahead, covariates)
+        quantiles = later._quantiles()[:SAMPLES]
+        return quantiles if self._dependence is None else self._dependence.arrange(quantiles)
+
+    def _checked(self, covariates: ArrayLike, steps: int) -> Floats:
+        rows = as_rows(covariates, steps, self._covariates.count if self._covariates else None)
+        if rows.shape[1] > MAX_COVARIATES:
+            raise InputError(f"use at most {MAX_COVARIATES} covariates; got {rows.shape[1]}")
+        return rows
+
+    def _start(self, row: Floats) -> None:
+        if len(row) * self.period > _MAX_CELLS:
+            raise InputError(
+                f"{len(row)} dimensions at {self.period} steps a day are too many to remember; "
+                f"keep their product within {_MAX_CELLS:,}"
+            )
+        self._width = len(row)
+        self._states, self._past = start(row, self._kept + max(self.period, 64))
+        self._dependence = Dependence(len(row)) if len(row) > 1 else None
+
+    def _apply(self, known: Floats) -> None:
+        """Make the coming period's forecast again, now that its covariates are known."""
+        if self._covariates is not None:
+            self._covariates.past[self._now] = known
+            self._covariates.weigh_days(self._states, self._now, self.period)
+            forecast(self._states, self._past, self._now, self._time, self.period)
+            self._covariates.shift(self._states, self._now, self.period)
+
+    def _learn(self, row: Floats, known: Floats | None) -> None:
+        states, past, now = self._states, self._past, self._now
+        if min(row.tolist()) < 0 and (turned := (row < 0) > states["signed"]).any():
+            for column in np.flatnonzero(turned):
+                drop_cube_root(states[column], past[column])
+            forecast(states, past, now, self._time, self.period)
+            if known is not None:
+                self._apply(known)
+        learn(states, past, row, now, self._time, self.period)
+        if self._covariates is not None and known is not None:
+            self._covariates.learn(states, past["error"][:, now] + past["excess"][:, now], known)
+        if self._dependence is not None:
+            self._dependence.add(states["shock"])
+
+    def _advance(self) -> None:
+        self._time += 1
+        self._now += 1
+        if self._now + 2 > self._past.shape[1]:
+            spare, self._now = self._now - self._kept, self._kept
+            self._past[:, :-spare] = self._past[:, spare:]
+            if self._covariates is not None:
+                self._covariates.past[:-spare] = self._covariates.past[spare:]
+        if self._covariates is not None:
+            self._covariates.past[self._now] = np.nan
+            self._states["affinity"] = 0
+        forecast(self._states, self._past, self._now, self._time, self.period)
+
+    def _ahead(self, steps: int, covariates: ArrayLike | None) -> Iterator["Seasonal"]:
+        """A copy of this forecaster at each coming period, having seen only gaps."""
+        rows = None if covariates is None else self._checked(covariates, steps)
+        later = copy.copy(self)
+        # NumPy copies records field by field, and bytes far faster.
+        later._states = self._states.view(np.uint8).copy().view(STATE)
+        later._past = self._past.view(np.uint8).copy().view(PAST)
+        if self._covariates is not None:
+            later._covariates = copy.copy(self._covariates)
+            later._covariates.past = self._covariates.past.copy()
+        for step in range(steps):
+            if step:
+                skip(later._states, later._past, later._now)
+                later._advance()
+            if rows is not None:
+                later._apply(rows[step])
+            yield later
+
+    def _quantiles(self) -> Floats:
+        out = np.empty((SAMPLES + 1, len(self._states)))
+        draw(self._states, out)
+        return out
