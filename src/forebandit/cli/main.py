@@ -6,8 +6,11 @@ import typer
 
 from forebandit.cli.backtest import backtest
 from forebandit.cli.demo import demo
+from forebandit.cli.evaluate import evaluate
+from forebandit.cli.export import export
 from forebandit.cli.inspect import inspect
 from forebandit.cli.reproduce import reproduce
+from forebandit.cli.sweep import sweep
 from forebandit.errors import ForebanditError
 
 app = typer.Typer(
@@ -21,6 +24,9 @@ app.command()(demo)
 app.command()(inspect)
 app.command()(backtest)
 app.command()(reproduce)
+app.command()(export)
+app.command()(evaluate)
+app.command()(sweep)
 
 
 @app.callback()

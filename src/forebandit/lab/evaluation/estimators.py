@@ -86,7 +86,8 @@ class Estimator:
         self._low, self._high = float(log.rewards.min()), float(log.rewards.max())
         self._untried = np.bincount(log.chosen, minlength=len(log.arms)) == 0
         extreme = (log.rewards == self._low) | (log.rewards == self._high)
-        self._binary = len(log) >= FEW_ROWS and bool(extreme.all())
+        clicks = (self._low, self._high) in ((0, 1), (-1, 0))
+        self._binary = (clicks or len(log) >= FEW_ROWS) and bool(extreme.all())
 
     def appraise(self, scores: Scores) -> Appraisal:
         weights, rewards = scores.weights, self._log.rewards

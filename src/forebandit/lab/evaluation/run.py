@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,13 +12,10 @@ from forebandit.errors import InputError, whole
 from forebandit.lab.evaluation import candidates
 from forebandit.lab.evaluation.candidates import Learning, Replay
 from forebandit.lab.evaluation.estimators import FEW_ROWS, Appraisal, Estimate, Estimator, Scores
+from forebandit.lab.evaluation.names import ALWAYS, LOGGING, UNIFORM, new_policy
 from forebandit.lab.evaluation.reward_model import RewardModel
 from forebandit.sources.logs.log import Log
 
-if TYPE_CHECKING:
-    from forebandit.policies import Policy
-
-LOGGING, UNIFORM, ALWAYS = "logging", "uniform", "always:"
 _SMALLEST_PROBABILITY = 1e-30  # squared weights must not overflow
 
 
@@ -59,24 +56,6 @@ class Evaluation:
             "arms": self.arms,
             "notes": list(self.notes),
         }
-
-
-def new_policy(name: str, log: Log, seed: int = 0) -> "Policy":
-    """An untrained policy of this kind, for the arms and the rewards of `log`."""
-    from forebandit.policies import POLICIES, ModelPolicy
-
-    if name not in POLICIES:
-        raise InputError(
-            f"there is no policy called {name!r}; choose from {UNIFORM}, {ALWAYS}ARM, "
-            f"{', '.join(POLICIES)}"
-        )
-    kind: Any = POLICIES[name]
-    options = {}
-    if not issubclass(kind, ModelPolicy):
-        low, high = float(log.rewards.min()), float(log.rewards.max())
-        options["reward_range"] = (low, high if high > low else low + max(1.0, abs(low)))
-    policy: Policy = kind(list(log.arms), seed=seed, **options)
-    return policy
 
 
 def _score(log: Log, model: RewardModel, runs: Iterable[tuple[int, Floats]]) -> Scores:

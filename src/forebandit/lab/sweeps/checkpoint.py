@@ -43,8 +43,10 @@ class Checkpoint:
             self._append(json.dumps({"key": key, "result": result}).encode() + b"\n")
 
     def _append(self, data: bytes) -> None:
+        path = Path(str(self._path))
         try:
-            with Path(str(self._path)).open("ab") as file:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("ab") as file:
                 file.write(data)
         except OSError as error:
             raise InputError(

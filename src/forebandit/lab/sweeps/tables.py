@@ -57,12 +57,16 @@ class Sweep:
         )
 
     @property
-    def comparison(self) -> pl.DataFrame:
-        """Each setting's mean share, best first, over the traces that every setting finished."""
+    def comparable(self) -> pl.DataFrame:
+        """The rows of `pooled` for the traces that every setting finished."""
         settings = self.pooled.select(Setting._fields).n_unique()
+        return self.pooled.filter(pl.len().over("trace") == settings)
+
+    @property
+    def comparison(self) -> pl.DataFrame:
+        """Each setting's mean share over the comparable traces, best first."""
         return (
-            self.pooled.filter(pl.len().over("trace") == settings)
-            .group_by(Setting._fields, maintain_order=True)
+            self.comparable.group_by(Setting._fields, maintain_order=True)
             .agg(
                 pl.col("share").mean(),
                 traces=pl.len(),

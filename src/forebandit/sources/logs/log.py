@@ -153,13 +153,19 @@ def checked(log: Log, where: Callable[[int], str]) -> Log:
 
 def contexts_for(policy: "Policy", log: Log) -> Any:
     """The log's contexts in the form that `policy` has learned from, if they can be put so."""
-    fields, encoder = log.fields, getattr(policy, "encoder", None)
+    fields, encoder = log.fields, getattr(policy, "_encoder", None)
     if encoder is None or encoder.width is None:
         return log.contexts
     if encoder.width == 0:
         return fields.numbers[:, :0]
     if encoder.fields is None:  # it learned from vectors, so columns count by their order
-        return log.contexts if fields.categories else fields.numbers
+        if fields.categories or fields.width != encoder.width:
+            raise InputError(
+                f"the policy learned from vectors of {encoder.width} numbers, and the log's "
+                "contexts are not that; choose those columns with --context, or for Vowpal Wabbit "
+                f"give --hash-width {encoder.width}"
+            )
+        return fields.numbers
     if log.hash_width is not None:
         raise InputError(
             "the policy learned from named fields, and this log's sparse features were hashed; "

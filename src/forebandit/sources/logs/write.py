@@ -32,18 +32,22 @@ class Export:
     notes: tuple[str, ...]
 
 
-def _table(frame: pl.DataFrame, form: str) -> bytes:
-    buffer = io.BytesIO()
-    if form == "parquet":
-        frame.write_parquet(buffer)
-        return buffer.getvalue()
-    if form == "jsonl":
-        frame.with_columns(pl.col("time").dt.to_string(_TIME)).write_ndjson(buffer)
-        return buffer.getvalue()
+def safe_csv(frame: pl.DataFrame) -> bytes:
+    """CSV in which no cell of text is a formula to a spreadsheet."""
     for cells in frame.select(pl.col(pl.String)):
         risky = cells.filter(cells.str.contains(r"^\W")).unique()
         frame = frame.with_columns(cells.replace({cell: guarded(cell) for cell in risky}))
-    frame.write_csv(buffer, datetime_format=_TIME)
+    return frame.write_csv(datetime_format=_TIME).encode()
+
+
+def _table(frame: pl.DataFrame, form: str) -> bytes:
+    if form == "csv":
+        return safe_csv(frame)
+    buffer = io.BytesIO()
+    if form == "parquet":
+        frame.write_parquet(buffer)
+    else:
+        frame.with_columns(pl.col("time").dt.to_string(_TIME)).write_ndjson(buffer)
     return buffer.getvalue()
 
 

@@ -1,0 +1,55 @@
+"""`forebandit export`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from forebandit.errors import InputError
+
+
+def export(
+    form: Annotated[
+        str | None,
+        Option(
+            "--format",
+            metavar="csv|parquet|jsonl|vw|dsjson",
+            help="[default: the suffix of --out, or csv]",
+        ),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        Option("--out", "--output", "-o", metavar="FILE", help="[default: standard output]"),
+    ] = None,
+    config: Annotated[Path, Option(metavar="FILE", help="The config that init wrote.")] = Path(
+        "forebandit.toml"
+    ),
+    agent: Annotated[str, Option(metavar="NAME", help="Whose decisions.")] = "default",
+) -> None:
+    """Write the journal's decisions, each with the context known when it was made.
+
+    \b
+    Example:
+      forebandit export --format vw --out decisions.vw
+    """
+    from forebandit.live.config import read_config
+    from forebandit.live.journal import read_decisions
+    from forebandit.sources.logs import write
+    from forebandit.sources.text import printable
+
+    decisions = read_decisions(config, agent)
+    if out is not None:
+        settings = read_config(config)
+        journal = settings.folder / settings.location
+        ours = [config, *(Path(f"{journal}{part}") for part in ("", "-wal", "-shm"))]
+        if out.resolve() in [path.resolve() for path in ours]:
+            raise InputError(f"{out} is the config or the journal itself; choose another name")
+        done = write.write_log(decisions, out, form)
+    elif form == "parquet" and sys.stdout.isatty():
+        raise InputError("Parquet is not text; give --out FILE, or redirect the output")
+    else:
+        done = write.export(decisions, form or "csv")
+        sys.stdout.buffer.write(done.data)
+    for note in done.notes:
+        print(f"note: {printable(note)}", file=sys.stderr)

@@ -1,0 +1,50 @@
+"""From what a user calls a policy to something that can be judged."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from forebandit.errors import InputError
+from forebandit.lab.evaluation.candidates import Learning
+from forebandit.sources.logs.log import Log
+from forebandit.state import load
+
+if TYPE_CHECKING:
+    from forebandit.policies import Policy
+
+LOGGING, UNIFORM, ALWAYS = "logging", "uniform", "always:"
+
+
+def new_policy(name: str, log: Log, seed: int = 0) -> "Policy":
+    """An untrained policy of this kind, for the arms and the rewards of `log`."""
+    from forebandit.policies import POLICIES, ModelPolicy
+
+    if name not in POLICIES:
+        raise InputError(
+            f"there is no policy called {name!r:.200}; give {UNIFORM}, {ALWAYS}ARM, "
+            f"{', '.join(POLICIES)}, or a saved policy"
+        )
+    kind: Any = POLICIES[name]
+    options = {}
+    if not issubclass(kind, ModelPolicy):
+        low, high = float(log.rewards.min()), float(log.rewards.max())
+        options["reward_range"] = (low, high if high > low else low + max(1.0, abs(low)))
+    policy: Policy = kind(list(log.arms), seed=seed, **options)
+    return policy
+
+
+def named_policy(
+    name: str, log: Log, seed: int, keep_learning: bool, warm: bool
+) -> "str | Policy | Learning":
+    """A rule, a new learner, or the policy saved in the file `name`."""
+    if name == UNIFORM or name.startswith(ALWAYS):
+        return name
+    from forebandit.policies import POLICIES, Policy
+
+    if name in POLICIES or not Path(name).exists():
+        return Learning(new_policy(name, log, seed), warm)
+    if not isinstance(saved := load(name), Policy):
+        raise InputError(
+            f"{name} is not a policy. An agent's choices also rest on its forecasts, prior and "
+            "guards, so use backtest for it, or save agent.policy alone"
+        )
+    return Learning(saved, warm) if keep_learning else saved

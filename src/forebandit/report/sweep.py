@@ -1,0 +1,144 @@
+"""A sweep in the terminal, in a picture and in files."""
+
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from forebandit.errors import InputError
+from forebandit.lab.sweeps.cells import Setting
+from forebandit.lab.sweeps.tables import Sweep
+from forebandit.report import charts
+from forebandit.report.backtest_text import plain_console, plain_table
+from forebandit.sources.logs.write import safe_csv
+from forebandit.sources.text import counted, printable
+from forebandit.state import write_atomically
+
+_DRAWN_ROWS, _PRINTED_FAILURES = 30, 10
+_CHECKPOINT, _CELLS, _RANKING, _PICTURE = (
+    "checkpoint.jsonl", "cells.csv", "ranking.csv", "comparison.png",
+)  # fmt: skip
+
+
+def checkpoint_in(folder: Path) -> Path:
+    """The checkpoint of a sweep's folder. A folder of other things is refused."""
+    try:
+        if folder.exists() and any(folder.iterdir()) and not (folder / _CHECKPOINT).exists():
+            raise InputError(f"{folder} holds other files; give --out a new or empty folder")
+    except OSError as error:
+        raise InputError(f"cannot use {folder}: {error.strerror}; give --out a folder") from error
+    return folder / _CHECKPOINT
+
+
+def write_sweep(result: Sweep, folder: Path) -> list[Path]:
+    write_atomically(folder / _CELLS, safe_csv(result.cells))
+    write_atomically(folder / _RANKING, safe_csv(result.ranking))
+    charts.save(sweep_chart(result), folder / _PICTURE)
+    return [folder / name for name in (_CELLS, _RANKING, _PICTURE)]
+
+
+def _varied(result: Sweep) -> list[str]:
+    """The parts of a setting that tell this sweep's settings apart."""
+    return [part for part in Setting._fields if result.pooled[part].n_unique() > 1] or ["query"]
+
+
+def _setting(row: dict[str, Any], parts: list[str]) -> str:
+    return " ".join(row[part] for part in parts)
+
+
+def _finish(axes: Axes, names: list[str], title: str, total: int) -> None:
+    axes.set_yticks(range(len(names)), [charts.label(name, 56) for name in names])
+    axes.set_ylim(max(len(names), 1) - 0.5, -0.5)
+    axes.axvline(0, color=charts.INK, linewidth=0.8)
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.set_title(title + f" (the first {len(names)} of {total:,})" * (total > len(names)))
+    axes.set_xlabel("saving on the best fixed type")
+
+
+@charts.style()
+def sweep_chart(result: Sweep) -> Figure:
+    """Settings against each other, above the traces in their ranking."""
+    parts, comparison, ranking = _varied(result), result.comparison, result.ranking
+    settings, traces = comparison.head(_DRAWN_ROWS), ranking.head(_DRAWN_ROWS)
+    heights = [0.6 + 0.25 * len(frame) for frame in (settings, traces)]
+    drawn, (above, below) = charts.figure(
+        charts.WIDE, sum(heights) + 1.5, rows=2, height_ratios=heights
+    )
+    each = result.comparable.join(settings.with_row_index("place"), on=Setting._fields)
+    above.plot(each["share"], each["place"], "|", color=charts.SKY, ms=9, label="one trace")
+    above.plot(settings["share"], range(len(settings)), "D", color=charts.INK, ms=5, label="mean")
+    _finish(
+        above, [_setting(row, parts) for row in settings.to_dicts()], "Settings", len(comparison)
+    )
+
+    for verdict, colour in (("switch", charts.BLUE), ("pin", charts.GREY)):
+        rows = traces.filter(pl.col("verdict") == verdict)
+        if len(rows):
+            places = rows["rank"].to_numpy() - 1
+            below.hlines(places, rows["share_low"], rows["share_high"], color=colour)
+            below.plot(rows["share"], places, "o", color=colour, ms=5, label=f"{verdict}, 95%")
+    _finish(below, traces["trace"].to_list(), "Traces, each under its best setting", len(ranking))
+    charts.legend(drawn, [above, below], 4)
+    return drawn
+
+
+def _percent(share: float | None) -> str:
+    return "?" if share is None else f"{share:z.1%}"
+
+
+def print_sweep(result: Sweep) -> None:
+    console, parts = plain_console(), _varied(result)
+    ranking, comparison = result.ranking, result.comparison
+    paying = (ranking["verdict"] == "switch").sum()
+    console.print(f"Switching pays on {paying} of {counted(len(ranking), 'trace')}.", style="bold")
+    table = plain_table(
+        "trace",
+        "verdict",
+        "in 30 days",
+        "saving",
+        "95% interval",
+        "oracle",
+        "best fixed",
+        "setting",
+    )
+    for row in ranking.to_dicts():
+        table.add_row(
+            charts.label(row["trace"], 60),
+            row["verdict"],
+            f"{row['monthly_saving']:z,.2f}",
+            _percent(row["share"]),
+            f"{_percent(row['share_low'])} to {_percent(row['share_high'])}",
+            _percent(row["oracle_share"]),
+            charts.label(row["best_type"]),
+            _setting(row, parts),
+        )
+    console.print("", table, "", sep="\n")
+    notes = ["Costs are modelled: bill plus latency penalty. Savings are on the best fixed type."]
+    if len(comparison) > 1:
+        table = plain_table("setting", "mean saving", "pays on")
+        for row in comparison.to_dicts():
+            pays = f"{row['switch']} of {row['traces']}" if row["query"] != "true-context" else "–"
+            table.add_row(_setting(row, parts), _percent(row["share"]), pays)
+        console.print(table, "", sep="\n")
+        notes.append("Each trace shows the best of several settings, which flatters it a little.")
+    if "value" in ranking["query"]:
+        notes.append("The prior is the simulator's own formula, which flatters value.")
+    for note in notes:
+        console.print(note, style="dim", soft_wrap=True)
+
+
+def failure_lines(result: Sweep) -> list[str]:
+    """A line for each distinct failure of a trace."""
+    groups = result.failures.group_by("trace", "error", maintain_order=True).agg(
+        pl.col("seed").count()
+    )
+    lines = [
+        printable(f"failed: {trace}" + f", {counted(cells, 'cell')}" * bool(cells) + f": {error}")
+        for trace, error, cells in groups.head(_PRINTED_FAILURES).rows()
+    ]
+    return lines + [f"and {len(groups) - len(lines):,} more, in {_CELLS}"] * (
+        len(groups) > len(lines)
+    )
