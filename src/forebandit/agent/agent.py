@@ -23,6 +23,10 @@ from forebandit.state import saved
 
 _log = logging.getLogger("forebandit")
 
+# Averaging over a forecast hides most of an arm's uncertainty, so plain Thompson sampling writes
+# arms off too soon. Its draws are centred above the mean, by these standard deviations at most.
+_OPTIMISM, _MOST_OPTIMISM, _JITTER = 4.0, 1.6, 0.7
+
 
 @saved("agent.Agent")
 class Agent(Parts):
@@ -302,7 +306,10 @@ class Agent(Parts):
             mean = mean - penalties
             if len(within or policy.arms) > 1:
                 grounds.guards.append("switching_cost")
-        return policy.choose_from(mean, view.std, within)
+        if self._paper or plan.known is not None or not policy._rule.sampling:
+            return policy.choose_from(mean, view.std, within)
+        hope = min(_OPTIMISM * policy._rule.exploration, _MOST_OPTIMISM)
+        return policy.choose_from(mean + hope * view.std, _JITTER * view.std, within)
 
     def _checked_outcome(
         self, id: Id, context: Any, cost: float | None, reward: float | None, applied: Arm | None

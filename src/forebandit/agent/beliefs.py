@@ -1,12 +1,12 @@
 """What reward the agent expects: the policy's model, blended with the prior where there is one."""
 
 from collections import deque
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from forebandit.agent.evidence import Evidence
-from forebandit.agent.form import Form
+from forebandit.agent.evidence import Evidence, Outcome
+from forebandit.agent.form import Form, plain
 from forebandit.agent.prior import Prior
 from forebandit.arrays import Floats
 from forebandit.policies import Arm, LinearThompson, ModelPolicy
@@ -35,39 +35,40 @@ class Beliefs:
         self._form = form
         self.evidence: Evidence | None = None
         self.version = 0
-        self._history: deque[tuple[Floats, Arm, float]] = deque(maxlen=_REMEMBERED)
+        self._history: deque[Outcome] = deque(maxlen=_REMEMBERED)
         self._blind: ModelPolicy | None = None  # learns while no context has ever been seen
 
     def set_prior(self, prior: Prior | None) -> None:
         """Take a new prior, and judge it by the outcomes that are remembered."""
-        evidence = None
+        arms, form = self._policy.arms, self._form
         if prior is not None:
-            prior.check_arms(self._policy.arms)
-            evidence = Evidence(prior)
-            for context, arm, reward in self._history:
-                prior.check_context(context)
-                evidence.learn(evidence.predictions(context, arm, self._form), -reward)
-        self.evidence = evidence
+            prior.check_arms(arms)
+            if self._history:
+                prior.check_context(self._history[-1][0])
+                prior.try_out(form.decode(self._history[-1][0]), arms)
+        self.evidence = prior and Evidence(prior, form, arms, self._history)
         self.version += 1
 
+    def check(self, context: Any, vector: Floats) -> None:
+        """Raise if the prior cannot take this context."""
+        if self.evidence is not None:
+            self.evidence.prior.check_context(vector)
+            if not self._history:
+                self.evidence.prior.try_out(plain(context), self._policy.arms)
+
     def view(self, samples: Floats | None) -> View:
-        policy = self._policy
         if samples is None:
             return self._blind_view()
-        outlook = policy.outlook(samples)
-        if self.evidence is None:
-            informed = policy.observations > 0
-            return View(outlook.means, outlook.mean, outlook.std, informed, None, self.version)
-        means, mean, std, trust = self.evidence.blend(
-            samples, policy.arms, self._form, outlook.means, outlook.std, outlook.noise
-        )
-        return View(means, mean, std, True, trust, self.version)
+        outlook = self._policy.outlook(samples)
+        trust = None if self.evidence is None else self.evidence.blend(samples, outlook)
+        informed = trust is not None or bool(self._history) or self._policy.observations > 0
+        return View(outlook.means, outlook.mean, outlook.std, informed, trust, self.version)
 
     def learn(self, context: Floats, arm: Arm, reward: float) -> None:
-        if self.evidence is not None:
-            self.evidence.learn(self.evidence.predictions(context, arm, self._form), -reward)
         self._policy.learn_one(context, arm, reward)
         self._history.append((context, arm, reward))
+        if self.evidence is not None:
+            self.evidence.learn(self._history)
         self._blind = None
         self.version += 1
 
@@ -80,11 +81,18 @@ class Beliefs:
     def arm_added(self, arm: Arm) -> None:
         if self._blind is not None:
             self._blind.add_arm(arm)
-        self.version += 1
+        self._arms_changed()
 
     def arm_removed(self, arm: Arm) -> None:
         if self._blind is not None:
             self._blind.remove_arm(arm)
+        self._arms_changed()
+
+    def _arms_changed(self) -> None:
+        arms = set(self._policy.arms)
+        self._history = deque((each for each in self._history if each[1] in arms), _REMEMBERED)
+        if self.evidence is not None:
+            self.evidence.set_arms(self._policy.arms, self._history)
         self.version += 1
 
     def _blind_view(self) -> View:

@@ -252,8 +252,8 @@ class Parts:
         vector = self._form.encode(context)
         if self._beliefs is None:
             self._policy.estimate(plain(context))
-        elif self._beliefs.evidence is not None:
-            self._beliefs.evidence.check(context, vector, self.arms)
+        else:
+            self._beliefs.check(context, vector)
         return vector
 
     def __getstate__(self) -> dict[str, Any]:

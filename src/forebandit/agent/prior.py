@@ -1,5 +1,6 @@
 """A cost formula with unknown parameters."""
 
+import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -19,8 +20,8 @@ class Prior:
     """What you believe the cost to be: `formula(x, arm, **parameters)`.
 
     `parameters` gives each unknown's (low, high) range. The agent fits them as outcomes come, and
-    trusts the formula as far as it has predicted those outcomes. A reward is minus a cost. Write the
-    formula for one context; it runs far faster if it also works on NumPy arrays.
+    trusts the formula as far as it has predicted those outcomes. A reward is minus a cost. Write
+    the formula for one context; it runs far faster if it also works on NumPy arrays.
 
     >>> import forebandit as fb
     >>> prior = Prior(lambda x, arm, rate: abs(rate * x - arm), {"rate": (0.1, 10)})
@@ -51,6 +52,20 @@ class Prior:
     def check_context(self, context: Floats) -> None:
         """Raise if this cannot be a true context."""
 
+    def try_out(self, x: Any, arms: Sequence[Arm]) -> None:
+        """Raise if the formula cannot be called with this context and these arms."""
+        middle = self.values(np.full((1, len(self.parameters)), 0.5))[0].tolist()
+        x = x.astype(float).squeeze()[()] if isinstance(x, np.ndarray) else x
+        for arm in arms:
+            try:
+                with np.errstate(all="ignore"), contextlib.suppress(ArithmeticError, ValueError):
+                    float(self._formula(x, arm, **dict(zip(self.parameters, middle, strict=True))))
+            except Exception as error:
+                raise InputError(
+                    f"the prior's formula failed for arm {arm!r} ({error!r:.200}); it is called "
+                    "as formula(x, arm, **parameters) and must return one number"
+                ) from error
+
     def values(self, positions: Floats) -> Floats:
         """Parameters from points of the unit cube; a positive range is spread in logarithms."""
         values = np.empty_like(positions)
@@ -74,13 +89,8 @@ class Prior:
             named = dict(zip(self.parameters, values[row].tolist(), strict=True))
             try:
                 return float(self._formula(form.decode(contexts[row]), arm, **named))
-            except (ArithmeticError, ValueError):  # outside its domain, where NumPy gives NaN
+            except Exception:  # it was tried out, so this is a gap in it and not a typo
                 return np.nan
-            except Exception as error:
-                raise InputError(
-                    f"the prior's formula failed for arm {arm!r} ({error!r:.200}); it is called "
-                    "as formula(x, arm, **parameters) and must return one number"
-                ) from error
 
         last = one(-1)
         if not form.categorical:

@@ -8,7 +8,7 @@ from forebandit.state import saved
 _KEEP = 0.98  # per checked answer, so that an expert who changes is noticed
 _LONGEST_REST = 32
 _TRIAL = 5  # answers before a poor record can stop a priced query
-# The terms that may predict the forecast's error, and each reading of the expert as a choice of them.
+# The terms that may predict the forecast's error, and the sets of them that are fitted.
 _NEWS, _ONE, _LEVEL, _ERROR = range(4)
 _FITTED = ([_NEWS], [_NEWS, _ONE], [_NEWS, _ONE, _LEVEL])
 

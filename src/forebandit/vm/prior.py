@@ -8,7 +8,7 @@ from forebandit.agent.form import Form
 from forebandit.agent.prior import Prior
 from forebandit.arrays import Floats
 from forebandit.errors import InputError, finite
-from forebandit.jit import compiled
+from forebandit.jit import lean
 from forebandit.policies import Arm
 from forebandit.state import saved
 from forebandit.vm.fleet import Fleet, hourly_cost
@@ -17,7 +17,7 @@ from forebandit.vm.instances import InstanceType
 _DOUBT = 4.0  # the guess at capacity may be out by this factor, either way
 
 
-@compiled
+@lean
 def _tabulate(
     loads: Floats, per_vcpu: Floats, capacities: Floats, prices: Floats, utilisation: float,
     weight: float, fewest: float, out: Floats,
@@ -77,6 +77,9 @@ class CostModel(Prior):
             raise InputError(f"a CostModel's context is one load; got {len(context)} numbers")
         if context[0] < 0:
             finite(context[0], "a load", 0)
+
+    def try_out(self, x: object, arms: Sequence[Arm]) -> None:
+        """This formula takes any load."""
 
     def costs(self, contexts: Floats, arms: Sequence[Arm], values: Floats, form: Form) -> Floats:
         places = np.array([self._places.get(arm, -1) for arm in arms])
