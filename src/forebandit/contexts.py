@@ -114,9 +114,13 @@ class Encoder:
         return self._many(contexts, keep=True)
 
     def decode(self, vector: Floats) -> Any:
-        """A numeric context in the form it came in: a dict, a number or an array."""
+        """A context in the form it came in: a dict, a number or an array."""
         if self.fields is not None:
-            return dict(zip(self._numeric, vector.tolist(), strict=True))
+            found: Columns = dict(zip(self._numeric, vector.tolist(), strict=False))
+            for name, levels in self._levels.items():
+                held = {level: vector[at] for level, at in levels.items() if at < len(vector)}
+                found[name] = max(held, key=held.__getitem__) if any(held.values()) else None
+            return {name: found[name] for name in self.fields}
         return float(vector[0]) if len(vector) == 1 else vector.copy()
 
     def _one(self, x: Any, keep: bool) -> Floats:

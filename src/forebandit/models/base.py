@@ -52,6 +52,7 @@ class Model(ABC):
     """Rewards of arms 0..K−1. A context is the bytes of a checked vector of floats."""
 
     belief: Floats  # means, then stds, as `score` left them
+    noise: float  # the standard deviation of one reward about its mean
     width: int
 
     @abstractmethod
@@ -104,7 +105,7 @@ class TunedModel(Model):
     """
 
     def __init__(self, arms: int, half_life: float | None, *, raw_contexts: bool, fixed: bool):
-        self.width = 0
+        self.width, self.noise = 0, 1.0
         self.belief = np.zeros((2, arms))
         self._history = np.zeros((1 if fixed else HISTORY, 2))  # arm, reward, context
         self._frame = frame = np.zeros(slot.SLOTS)
@@ -168,6 +169,7 @@ class TunedModel(Model):
         if varies:
             level += unit * self._tune(contexts, arms, (rewards - level) / unit)
         frame[[slot.LEVEL, slot.UNIT, slot.SPREAD]] = level, unit, unit
+        self.noise = float(unit) * math.sqrt(frame[slot.RIDGE])
         self._rebuild(contexts, arms, rewards.copy(), stamps + 1.0)
         frame[slot.SEEN] = seen
         frame[slot.NEXT_TUNING] = min((n for n in _TUNINGS if n > seen), default=math.inf)

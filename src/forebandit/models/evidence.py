@@ -15,9 +15,9 @@ from forebandit.state import saved
 # Logarithms: five variances, two lengths (in units of √width), then each feature's relevance.
 _NOISE, _CONSTANT, _TREND, _SMOOTH, _ROUGH, _SMOOTH_LENGTH, _ROUGH_LENGTH, _RELEVANCE = range(8)
 _USUAL = np.log([0.2, 0.3, 0.2, 0.4, 0.3, 0.8, 1.5])
-_LEEWAY = np.array([1.5, 1.0, 1.5, 1.5, 1.5, 1.0, 1.0])  # the prior's standard deviations
-_LEAST = np.log([1e-4, 0.05, 1e-3, 1e-3, 1e-3, 0.02, 0.02])
-_RELEVANCE_LEEWAY = 0.5
+_LEEWAY = np.array([1.0, 0.3, 0.7, 0.4, 0.4, 0.4, 0.3])  # the prior's standard deviations
+_LEAST = np.log([5e-3, 0.05, 1e-3, 1e-3, 1e-3, 0.02, 0.02])
+_RELEVANCE_LEEWAY = 0.35
 _GROUP, _ROUNDS, _STEPS = 96, 1024, 6
 
 

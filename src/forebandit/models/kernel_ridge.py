@@ -15,6 +15,7 @@ from forebandit.models.kernels import Kernel
 from forebandit.state import saved
 
 MAX_POINTS = 10_000  # an arm's triangle is then 400 MB
+_HOPE = 0.4  # standard deviations of reward added to the prior mean, so that the unknown is tried
 _PER_ARM = ("_tallies", "_points", "_vectors", "_triangles")
 
 
@@ -98,8 +99,7 @@ class KernelModel(TunedModel):
         space = self._space(len(samples))
         if not self._believe(samples.tobytes(), space):
             raise InputError("the sampled contexts must be finite, and as wide as earlier ones")
-        noise = self._frame[slot.SPREAD] * math.sqrt(self._frame[slot.RIDGE])
-        return Outlook(self.belief[0].copy(), self.belief[1].copy(), space[2], float(noise))
+        return Outlook(self.belief[0].copy(), self.belief[1].copy(), space[2], self.noise)
 
     def learn(self, x: bytes, arm: int, reward: float) -> None:
         if not self._limit and self._tallies[arm, rounds.POINTS] >= MAX_POINTS:
@@ -186,7 +186,7 @@ class KernelModel(TunedModel):
         relevance[:] = self._evidence.relevance()
         self._kernel = self._evidence.kernel(self.width)
         self._frame[slot.RIDGE] = self._evidence.noise()
-        return mean
+        return mean + _HOPE
 
     def _rebuild(self, contexts: Floats, arms: Ints, rewards: Floats, stamps: Floats) -> None:
         self._tallies[:] = 0.0

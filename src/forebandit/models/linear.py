@@ -107,8 +107,7 @@ class LinearModel(TunedModel):
     def outlook(self, samples: Floats) -> Outlook:
         means = self.score_many(samples)[:, 0]
         self.score(samples.mean(axis=0).tobytes())
-        noise = self._frame[slot.SPREAD] * math.sqrt(self._frame[slot.RIDGE])
-        return Outlook(means.mean(axis=0), self.belief[1].copy(), means, float(noise))
+        return Outlook(means.mean(axis=0), self.belief[1].copy(), means, self.noise)
 
     def gradient(self, x: Floats) -> Gradient:
         frame, n = self._frame, self.width + 1

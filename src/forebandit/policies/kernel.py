@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -46,13 +46,11 @@ class KernelPolicy(ModelPolicy):
         ridge: λ. With it nothing is scaled or tuned, and `estimate(x).std` is the width s(x).
         confidence: With `ridge`, multiplies the width by the theory's h.
         points: The most contexts that an arm keeps, or None for the exact model.
-        exploration: η, which multiplies the standard deviation when choosing.
+        exploration: η, for the textbook rule in place of the default one (see docs/method.md).
         arm_features: `{arm: features}`, through which similar arms share what they learn.
         half_life: Forget toward the prior, by half over this many rewards.
         seed: Makes the choices repeatable.
     """
-
-    _usual_exploration: ClassVar[float]
 
     def __init__(
         self,
@@ -76,8 +74,8 @@ class KernelPolicy(ModelPolicy):
         ridge = None if ridge is None else finite(ridge, "ridge", 1e-12)
         points = None if points is None else whole(points, "points", 1, MAX_POINTS)
         given = kernel if kernel is None or isinstance(kernel, Kernel) else Kernel(kernel)
-        if exploration is None:
-            exploration = self._usual_exploration if ridge is None else 1.0
+        if exploration is None and ridge is not None:
+            exploration = 1.0
 
         def model(count: int, half_life: float | None) -> KernelModel:
             return KernelModel(count, given, ridge, points, half_life)
@@ -86,15 +84,16 @@ class KernelPolicy(ModelPolicy):
         self._ridge, self._confidence = ridge, confidence
         self._multiplied = confidence is not None
 
-    def _adjust(self, beliefs: Floats, excluded: Mask | None) -> Floats:
+    def _adjust(self, beliefs: Floats, excluded: Mask | None) -> None:
         if self._confidence is not None and self._ridge is not None:
             beliefs[..., 1, :] *= self._confidence.multiplier(self._ridge, self.information_gain)
-        return super()._adjust(beliefs, excluded)
+        super()._adjust(beliefs, excluded)
 
 
 @saved("policies.KernelThompson")
 class KernelThompson(KernelPolicy):
-    """Plays the arm with the best draw from N(estimate, (exploration · std)²).
+    """Plays the arm with the best draw: from N(estimate, (exploration · std)²) if `exploration` is
+    given, and by default from N(estimate + std, (std / 4)²), which makes fewer mistakes.
 
     >>> policy = KernelThompson(["edge", "middle"], seed=0)
     >>> for x in [10, 50, 90, 45, 15, 55, 85] * 20:
@@ -104,7 +103,7 @@ class KernelThompson(KernelPolicy):
     ['edge', 'middle', 'edge']
     """
 
-    _sampling, _usual_exploration = True, 0.5
+    _usual = 1.0, 0.25
 
 
 @saved("policies.KernelUCB")
@@ -117,4 +116,4 @@ class KernelUCB(KernelPolicy):
     [0, 1]
     """
 
-    _sampling, _usual_exploration = False, 1.0
+    _usual = 1.1, 0.0

@@ -1,7 +1,7 @@
 """Policies for rewards that are linear in the context."""
 
 from collections.abc import Iterable
-from typing import Any, ClassVar
+from typing import Any
 
 from forebandit.models import LinearModel
 from forebandit.policies.choice import Arm
@@ -14,13 +14,11 @@ class LinearPolicy(ModelPolicy):
 
     Args:
         arms: A list of names, or a count for arms 0..n−1.
-        exploration: Multiplies the estimate's standard deviation when choosing.
+        exploration: η, for the textbook rule in place of the default one (see docs/method.md).
         arm_features: `{arm: features}`, through which similar arms share what they learn.
         half_life: Forget toward the prior, by half over this many rewards.
         seed: Makes the choices repeatable.
     """
-
-    _usual_exploration: ClassVar[float]
 
     def __init__(
         self,
@@ -31,13 +29,13 @@ class LinearPolicy(ModelPolicy):
         half_life: float | None = None,
         seed: int | None = None,
     ) -> None:
-        exploration = self._usual_exploration if exploration is None else exploration
         super().__init__(arms, LinearModel, exploration, arm_features, half_life, seed)
 
 
 @saved("policies.LinearThompson")
 class LinearThompson(LinearPolicy):
-    """Plays the arm with the best draw from N(estimate, (exploration · std)²).
+    """Plays the arm with the best draw: from N(estimate, (exploration · std)²) if `exploration` is
+    given, and by default from N(estimate + std, (std / 4)²), which makes fewer mistakes.
 
     >>> policy = LinearThompson(["low", "high"], seed=0)
     >>> for x in [100, 900, 300, 700] * 20:
@@ -47,7 +45,7 @@ class LinearThompson(LinearPolicy):
     ('low', 'high')
     """
 
-    _sampling, _usual_exploration = True, 1.0
+    _usual = 1.0, 0.25
 
 
 @saved("policies.LinearUCB")
@@ -60,4 +58,4 @@ class LinearUCB(LinearPolicy):
     [0, 1]
     """
 
-    _sampling, _usual_exploration = False, 2.0
+    _usual = 1.1, 0.0

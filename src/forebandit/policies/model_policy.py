@@ -7,35 +7,40 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from forebandit.arrays import Floats, Mask
+from forebandit.arrays import Floats, Ints, Mask
 from forebandit.contexts import Encoder
 from forebandit.errors import InputError, finite
 from forebandit.models import Estimate, Gradient, Model, Outlook, SharedModel
 from forebandit.policies.base import Policy, not_a_choice
 from forebandit.policies.choice import Arm, Choice, Choices
-from forebandit.policies.rules import Rule, pick, pick_rows
+from forebandit.policies.quadrature import LargestDraw
+from forebandit.policies.rules import pick, pick_rows
 
-_FLOAT = np.dtype(np.float64)
+_ARRAY, _FLOAT = np.ndarray, np.dtype(np.float64)
+_ODDS = LargestDraw()
 
 
 class ModelPolicy(Policy):
     """A policy that picks by Thompson sampling, or by an upper bound, on a reward model."""
 
-    _sampling: ClassVar[bool]
+    _usual: ClassVar[tuple[float, float]]  # the optimism and the spread of the draws
 
     def __init__(
         self,
         arms: int | Iterable[Arm],
         model: Callable[[int, float | None], Model],
-        exploration: float,
+        exploration: float | None,
         arm_features: Any,
         half_life: float | None,
         seed: int | None,
     ) -> None:
         super().__init__(arms, seed=seed)
         half_life = None if half_life is None else finite(half_life, "half_life", 1)
-        self._rule = Rule(finite(exploration, "exploration", 0, 1e6), self._sampling)
-        self._encoder = Encoder()
+        self._rule = (*self._usual, 1.0)  # the last says whether lagging arms are widened
+        if exploration is not None:
+            exploration = finite(exploration, "exploration", 0, 1e6)
+            self._rule = (0.0, exploration, 0.0) if self._usual[1] else (exploration, 0.0, 0.0)
+        self.encoder = Encoder()
         self._model = model(len(self.arms), half_life)
         self._multiplied = False
         if arm_features is not None:
@@ -58,7 +63,7 @@ class ModelPolicy(Policy):
         excluded = None if eligible is None else self._excluded(eligible)
         model = self._model
         # A plain vector is checked by the compiled code that scores it.
-        plain = type(x) is np.ndarray and x.dtype is _FLOAT and x.ndim == 1 and model.width
+        plain = type(x) is _ARRAY and x.dtype is _FLOAT and x.ndim == 1 and model.width
         if not (plain and model.score(context := x.tobytes())):
             model.score(context := self._admit(x))
         return self._pick(model.belief, context, excluded)
@@ -78,34 +83,39 @@ class ModelPolicy(Policy):
     def _pick(self, belief: Floats, context: bytes | None, excluded: Mask | None) -> Choice:
         if excluded is not None or self._multiplied:
             self._adjust(belief, excluded)
-        arms, rule, start = self.arms, self._rule, self._drawn
-        if start + len(arms) > len(self._draws):
+        arms, start, (optimism, spread, widen) = self.arms, self._drawn, self._rule
+        if (end := start + len(arms)) > len(self._draws):
             self._refill(len(arms))
-            start = 0
-        self._drawn = start + len(arms)
-        index = pick(belief, self._draws, start, rule.exploration, rule.sampling)
-        return Choice(arms[index], index, context, belief.tobytes(), rule)
+            start, end = 0, len(arms)
+        self._drawn = end
+        index = pick(belief, self._draws, start, optimism, spread, widen * self._model.noise)
+        return Choice(arms[index], index, context, belief.tobytes(), _ODDS)
 
-    def _adjust(self, beliefs: Floats, excluded: Mask | None) -> Floats:
+    def _pick_rows(self, beliefs: Floats, excluded: Mask | None, normals: Floats) -> Ints:
+        indices, (optimism, spread, widen) = np.empty(len(beliefs), np.int64), self._rule
+        self._adjust(beliefs, excluded)
+        pick_rows(beliefs, normals, optimism, spread, widen * self._model.noise, indices)
+        return indices
+
+    def _adjust(self, beliefs: Floats, excluded: Mask | None) -> None:
         if excluded is not None:
             beliefs[..., 0, excluded] = -np.inf
-        return beliefs
 
     def choose_many(self, contexts: Any, eligible: Iterable[Arm] | None = None) -> Choices:
         excluded = None if eligible is None else self._excluded(eligible)
         matrix = self._admit_many(contexts).copy()
-        beliefs = self._adjust(self._model.score_many(matrix), excluded)
-        indices, rule = np.empty(len(matrix), np.int64), self._rule
-        normals = self._take(len(matrix) * len(self.arms))
-        pick_rows(beliefs, normals, rule.exploration, rule.sampling, indices)
-        return Choices(self.arms, indices, matrix, beliefs, rule)
+        beliefs = self._model.score_many(matrix)
+        indices = self._pick_rows(beliefs, excluded, self._take(len(matrix) * len(self.arms)))
+        return Choices(self.arms, indices, matrix, beliefs, _ODDS)
 
     def probabilities(self, contexts: Any, eligible: Iterable[Arm] | None = None) -> Floats:
         excluded = None if eligible is None else self._excluded(eligible)
-        return self._rule.many(self._adjust(self._beliefs(contexts), excluded))
+        beliefs = self._beliefs(contexts)
+        self._pick_rows(beliefs, excluded, np.zeros(len(beliefs) * len(self.arms)))
+        return _ODDS.many(beliefs)
 
     def estimate(self, x: Any = None) -> Estimate:
-        vector = self._encoder.encode(x)
+        vector = self.encoder.encode(x)
         model = self._model_for(len(vector))
         model.score(vector.tobytes())
         return Estimate(model.belief[0].copy(), model.belief[1].copy())
@@ -118,15 +128,15 @@ class ModelPolicy(Policy):
     def outlook(self, samples: Floats) -> Outlook:
         """The reward averaged over equally likely contexts, the rows of `samples`."""
         plain = type(samples) is np.ndarray and samples.dtype is _FLOAT
-        if not (plain and samples.shape[1:] == (self._encoder.width,)):
-            samples = self._encoder.encode_many(samples)
+        if not (plain and samples.shape[1:] == (self.encoder.width,)):
+            samples = self.encoder.encode_many(samples)
         if not len(samples):
             raise InputError("an outlook needs at least one sampled context")
         return self._model_for(samples.shape[1]).outlook(samples)
 
     def gradient(self, x: Any) -> Gradient:
         """How each arm's estimate changes with the context, and how surely."""
-        vector = self._encoder.encode(x)
+        vector = self.encoder.encode(x)
         return self._model_for(len(vector)).gradient(vector)
 
     @property
@@ -151,7 +161,7 @@ class ModelPolicy(Policy):
         elif type(x) is not bytes:
             raise InputError("this choice was not made on a context here; give context=")
         elif len(x) != 8 * model.width:
-            grown = self._encoder.categorical and len(x) < 8 * model.width
+            grown = self.encoder.categorical and len(x) < 8 * model.width
             x = x.ljust(8 * model.width, b"\0") if grown else self._admit(np.frombuffer(x))
         model.learn(x, index, reward)
 
@@ -164,32 +174,32 @@ class ModelPolicy(Policy):
         self._model.learn_many(self._admit_many(contexts), indices, values)
 
     def _admit(self, x: Any) -> bytes:
-        return self._widened(self._encoder.learn, x).tobytes()
+        return self._widened(self.encoder.learn, x).tobytes()
 
     def _admit_many(self, contexts: Any) -> Floats:
-        return self._widened(self._encoder.learn_many, contexts)
+        return self._widened(self.encoder.learn_many, contexts)
 
     def _widened(self, encode: Callable[[Any], Floats], x: Any) -> Floats:
-        before = vars(self._encoder).copy()
+        before = vars(self.encoder).copy()
         encoded = encode(x)
         if encoded.shape[-1] != self._model.width:
             try:
                 self._model.widen(encoded.shape[-1])
             except InputError:
-                vars(self._encoder).update(before)
+                vars(self.encoder).update(before)
                 raise
         return encoded
 
     def _beliefs(self, contexts: Any) -> Floats:
-        matrix = self._encoder.encode_many(contexts)
+        matrix = self.encoder.encode_many(contexts)
         return self._model_for(matrix.shape[1]).score_many(matrix)
 
     def _model_for(self, width: int) -> Model:
         """The model, or before the first context a copy, so that looking fixes no width."""
-        if width == self._model.width:
-            return self._model
-        model = copy.deepcopy(self._model)
-        model.widen(width)
+        model = self._model
+        if width != model.width:
+            model = copy.deepcopy(model) if self.encoder.width is None else model
+            model.widen(width)
         return model
 
     def _arm_added(self, features: Any) -> None:
