@@ -12,28 +12,24 @@ from forebandit.agent.decision import Decision, Grounds, Plan
 from forebandit.agent.expert import Request, consult
 from forebandit.agent.form import plain
 from forebandit.agent.guards import arm_list, check_known
-from forebandit.agent.ledger import Entry, Id, digest
-from forebandit.agent.parts import Parts
+from forebandit.agent.learner import Learner
+from forebandit.agent.ledger import Entry, Id
 from forebandit.agent.situation import Round
 from forebandit.arrays import Floats
-from forebandit.contexts import MAX_MAGNITUDE
 from forebandit.errors import InputError, finite
-from forebandit.policies import Arm, Choice, Exp3, ModelPolicy
+from forebandit.policies import Arm, Choice, Exp3
 from forebandit.state import saved
 
 _log = logging.getLogger("forebandit")
 
-# Averaging over a forecast hides most of an arm's uncertainty, so plain Thompson sampling writes
-# arms off too soon. Its draws are centred above the mean, by these standard deviations at most.
-_OPTIMISM, _MOST_OPTIMISM, _JITTER = 4.0, 1.6, 0.7
-
 
 @saved("agent.Agent")
-class Agent(Parts):
+class Agent(Learner):
     """Chooses an arm before the context is known, and may buy a better guess from an expert.
 
     Every method may be called from several threads. The expert is called outside the lock, so a
-    slow one holds up only its own decision. A call that raises `InputError` has changed nothing.
+    slow one holds up only its own decision. To save an agent that other threads are using, hold
+    `agent.lock`. A call that raises `InputError` has changed nothing.
 
     >>> import forebandit as fb
     >>> loads = [10.0, 30.0, 12.0, 28.0] * 50
@@ -99,10 +95,11 @@ class Agent(Parts):
             else:
                 plan.known = self._form.learn(context, vector)
                 plan.given = None if self._beliefs else plain(context)
+                self._show_forecaster(step, plan.known)
+            self._judge(plan, permitted, known_ahead)
             if known_ahead is not None:
                 self._timeline.expect(step, self._covariates.learn(covariates))
             self._clock.advance(step, at)
-            self._judge(plan, permitted, known_ahead)
             if ask is not None and ask != plan.verdict[0]:
                 plan.verdict = (ask, "the caller overruled the query rule", None, None)
             if plan.verdict[0]:
@@ -160,53 +157,6 @@ class Agent(Parts):
             self._latest = plan.id
             return decision
 
-    def observe(
-        self,
-        id: Id,
-        *,
-        context: Any = None,
-        cost: float | None = None,
-        reward: float | None = None,
-        applied: Arm | None = None,
-    ) -> None:
-        """Record any parts of a decision's outcome, whenever they come.
-
-        The agent learns once it has both the true context and a cost or reward, and credits the
-        `applied` arm, which is the chosen one unless you say otherwise by then. A repeat changes
-        nothing, and a different value for a part is an error.
-        """
-        with self._lock:
-            entry, vector, value = self._checked_outcome(id, context, cost, reward, applied)
-            if applied is not None and entry.applied is None:
-                entry.applied = applied
-                if id == self._latest and applied != entry.arm:
-                    self._keeper.ran_instead(applied, entry.step)
-            if vector is not None and entry.digest is None:
-                vector = self._form.learn(context, vector)
-                self._context_came(entry, vector)
-                if not entry.learned:
-                    entry.context, entry.given = vector, None if self._beliefs else plain(context)
-            if value is not None and entry.reward is None:
-                entry.reward, self._in_costs = value, cost is not None
-                if self._form.width is None and self._beliefs and entry.ran in self.arms:
-                    self._beliefs.learn_blind(entry.ran, value)
-            ready = entry.context is not None or type(self._policy) is Exp3
-            if ready and entry.reward is not None and not entry.learned:
-                self._learn(entry, entry.reward)
-
-    def check_outcome(
-        self,
-        id: Id,
-        *,
-        context: Any = None,
-        cost: float | None = None,
-        reward: float | None = None,
-        applied: Arm | None = None,
-    ) -> None:
-        """Raise as `observe` would, and change nothing."""
-        with self._lock:
-            self._checked_outcome(id, context, cost, reward, applied)
-
     def _forecast(self, plan: Plan, covariates: Floats | None) -> None:
         if self._discrete:
             if self._recent:
@@ -251,7 +201,7 @@ class Agent(Parts):
             verdict = self._rule.judge(
                 Round(
                     step, left, account.rounds_left(step), account.budget.price, self._rng,
-                    reputation.worth, step < reputation.rest_until, self._policy, permitted,
+                    reputation.worth(step), step < reputation.rest_until, self._policy, permitted,
                     plan.view, self._keeper.penalties(self.arms), points,
                 )
             )  # fmt: skip
@@ -289,15 +239,15 @@ class Agent(Parts):
     ) -> Choice:
         policy, keeper, samples = self._policy, self._keeper, grounds.acted_on
         grounds.skill = self._reputation.skill if self._reputation.checked else None
-        if self._beliefs is None or not isinstance(policy, ModelPolicy):
+        if (beliefs := self._beliefs) is None:
             if samples is not None:
                 x = self._form.decode(samples[0]) if plan.given is None else plan.given
                 return policy.choose(x, permitted)
             if type(policy) is not Exp3:  # nothing to go on yet, so any arm will do
                 policy = Exp3(policy.arms, seed=int(self._rng.integers(2**32)))
             return policy.choose(None, permitted)
-        if view is None or view.version != self._beliefs.version:
-            view = self._beliefs.view(samples)
+        if view is None or view.version != beliefs.version:
+            view = beliefs.view(samples)
         grounds.view, mean = view, view.mean
         within = keeper.capped(policy.arms, permitted, mean if view.informed else None)
         if within is not permitted:
@@ -306,49 +256,4 @@ class Agent(Parts):
             mean = mean - penalties
             if len(within or policy.arms) > 1:
                 grounds.guards.append("switching_cost")
-        if self._paper or plan.known is not None or not policy._rule.sampling:
-            return policy.choose_from(mean, view.std, within)
-        hope = min(_OPTIMISM * policy._rule.exploration, _MOST_OPTIMISM)
-        return policy.choose_from(mean + hope * view.std, _JITTER * view.std, within)
-
-    def _checked_outcome(
-        self, id: Id, context: Any, cost: float | None, reward: float | None, applied: Arm | None
-    ) -> tuple[Entry, Floats | None, float | None]:
-        entry = self._ledger.find(id, self._clock.step)
-        if cost is not None:
-            if reward is not None:
-                raise InputError("give a cost or a reward, not both; a reward is minus a cost")
-            reward = -finite(cost, "the cost", -MAX_MAGNITUDE, MAX_MAGNITUDE)
-        if reward is not None:
-            reward = self._policy.check_reward(reward)
-        elif context is None and applied is None:
-            raise InputError("an outcome needs a context, a cost, a reward or the applied arm")
-        if applied is not None and applied not in (entry.arm, entry.applied):
-            check_known([applied], self.arms, "applied")
-        vector = None if context is None else self._checked(context)
-        mark = None if vector is None or entry.digest is None else digest(vector)
-        entry.check(id, mark, reward, applied)
-        return entry, vector, reward
-
-    def _context_came(self, entry: Entry, context: Floats) -> None:
-        entry.digest = digest(context)
-        if self._discrete:
-            self._recent.append(context)
-        if len(context) and not self._form.categorical:
-            self._timeline.record(entry.step, context)
-        if entry.query is not None:
-            self._reputation.check(*entry.query, context)
-            entry.query = None
-
-    def _learn(self, entry: Entry, reward: float) -> None:
-        arm, context = entry.ran, entry.context
-        if context is not None and entry.digest is None:
-            self._context_came(entry, context)
-        if arm in self.arms:  # it may have been removed since
-            if self._beliefs is not None and context is not None:
-                self._beliefs.learn(self._form.padded(context), arm, reward)
-            else:
-                chance = entry.probability if arm == entry.arm else 1.0  # forced, so not random
-                self._policy.learn_one(entry.given, arm, reward, chance)
-        entry.applied, entry.learned = arm, True
-        entry.context = entry.given = entry.probability = None
+        return beliefs.choose(mean, view.std, within)

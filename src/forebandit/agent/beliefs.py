@@ -1,6 +1,7 @@
 """What reward the agent expects: the policy's model, blended with the prior where there is one."""
 
 from collections import deque
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from forebandit.agent.evidence import Evidence, Outcome
 from forebandit.agent.form import Form, plain
 from forebandit.agent.prior import Prior
 from forebandit.arrays import Floats
-from forebandit.policies import Arm, LinearThompson, ModelPolicy
+from forebandit.policies import Arm, Choice, LinearThompson, ModelPolicy
 from forebandit.state import saved
 
 _REMEMBERED = 256
@@ -28,7 +29,7 @@ class View(NamedTuple):
 
 @saved("agent.Beliefs")
 class Beliefs:
-    """Learns from outcomes and gives views."""
+    """Stands between the agent and a policy that has a reward model."""
 
     def __init__(self, policy: ModelPolicy, form: Form) -> None:
         self._policy = policy
@@ -63,6 +64,9 @@ class Beliefs:
         trust = None if self.evidence is None else self.evidence.blend(samples, outlook)
         informed = trust is not None or bool(self._history) or self._policy.observations > 0
         return View(outlook.means, outlook.mean, outlook.std, informed, trust, self.version)
+
+    def choose(self, mean: Floats, std: Floats, permitted: Sequence[Arm] | None) -> Choice:
+        return self._policy.choose_from(mean, std, permitted)
 
     def learn(self, context: Floats, arm: Arm, reward: float) -> None:
         self._policy.learn_one(context, arm, reward)

@@ -1,6 +1,6 @@
 """Why a decision was what it was."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from forebandit.policies import Arm
@@ -42,7 +42,8 @@ class Explanation:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data, fit for JSON."""
-        return asdict(self)
+        arms = [dict(vars(row)) for row in self.arms]
+        return {**vars(self), "arms": arms, "guards": list(self.guards)}
 
     def __str__(self) -> str:
         chose = f"Chose {_show(self.arm)} with probability {self.probability:.2f}"

@@ -31,7 +31,7 @@ class Form:
 
     def encode(self, x: Any) -> Floats:
         """Changes nothing."""
-        return self._encoder.encode(x if type(x) is float else self._wrapped(x))
+        return self._encoder.encode(float(x) if isinstance(x, float) else self._wrapped(x))
 
     def learn(self, x: Any, encoded: Floats) -> Floats:
         """Keep the form of `x` and any new levels in it. `encoded` is what `encode` gave."""

@@ -4,6 +4,7 @@ import copy
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -31,7 +32,7 @@ _RECENT = 48  # contexts that stand as the forecast where contexts are discrete
 
 
 class Parts:
-    """The base of `Agent`, which adds the round."""
+    """The base of `Learner` and `Agent`, which add the two halves of a round."""
 
     def __init__(
         self,
@@ -79,7 +80,7 @@ class Parts:
         self._timeline = Timeline(forecaster, period)
         self._beliefs: Beliefs | None = None
         if isinstance(policy, ModelPolicy):
-            self._form = Form(policy._encoder)
+            self._form = Form(policy.encoder)
             self._beliefs = Beliefs(policy, self._form)
         else:
             self._form = Form(Encoder(), matrices=True)
@@ -101,6 +102,11 @@ class Parts:
     @property
     def policy(self) -> Policy:
         return self._policy
+
+    @property
+    def lock(self) -> AbstractContextManager[Any]:
+        """While a thread holds this, no other can change the agent."""
+        return self._lock
 
     @property
     def paper(self) -> bool:
@@ -161,6 +167,8 @@ class Parts:
     def guards(self, guards: Guards | None) -> None:
         with self._lock:
             self._keeper.guards = options.checked_guards(guards, self._policy)
+            if self._keeper.current is None:
+                self._keeper.current = self.guards.baseline
 
     @property
     def prior(self) -> Prior | None:

@@ -8,6 +8,8 @@ from forebandit.state import saved
 _KEEP = 0.98  # per checked answer, so that an expert who changes is noticed
 _LONGEST_REST = 32
 _TRIAL = 5  # answers before a poor record can stop a priced query
+_RETRIAL = 168  # rounds without a query, after which it no longer can
+_WILD = 5.0  # news of this many typical forecast errors counts half
 # The terms that may predict the forecast's error, and the sets of them that are fitted.
 _NEWS, _ONE, _LEVEL, _ERROR = range(4)
 _FITTED = ([_NEWS], [_NEWS, _ONE], [_NEWS, _ONE, _LEVEL])
@@ -24,24 +26,22 @@ class Reputation:
 
     def __init__(self) -> None:
         self.checked = 0
+        self.skill = 1.0  # the share of the forecast's squared error that an answer removes
         self.failures = 0  # in a row
         self.rest_until = 0
         self._reliability = 1.0
         self._count = 0.0
         self._origin = np.zeros(0)
         self._moments = np.zeros((0, 4, 4))
+        self._typical = np.zeros(0)  # the forecast's mean squared error
         self._weights: Floats | None = None  # (d, 3); None while every answer has been exact
         self._unexplained = np.zeros(0)
 
-    @property
-    def skill(self) -> float:
-        """The share of the forecast's squared error that an answer removes."""
-        return 1.0 if self._weights is None else 1 - float(self._unexplained.mean())
-
-    @property
-    def worth(self) -> float:
-        """Skill times the chance of an answer, with the benefit of the doubt for a newcomer."""
-        return 1.0 if self.checked < _TRIAL else self.skill * self._reliability
+    def worth(self, step: int) -> float:
+        """Skill times the chance of an answer. A newcomer, or one long ignored, gets a chance."""
+        if self.checked < _TRIAL or step > self.rest_until + _RETRIAL:
+            return 1.0
+        return self.skill * self._reliability
 
     def attended(self, step: int, answered: bool) -> None:
         self._reliability += 0.1 * (answered - self._reliability)
@@ -62,11 +62,16 @@ class Reputation:
         """Learn from an answer whose truth has come."""
         if not self.checked:
             self._origin, self._moments = forecast, np.zeros((len(truth), 4, 4))
+            self._typical = np.zeros(len(truth))
         terms = np.ones((len(truth), 4))
         terms[:, _NEWS], terms[:, _ERROR] = answer - forecast, truth - forecast
         terms[:, _LEVEL] = forecast - self._origin
-        self._moments = _KEEP * self._moments + terms[:, :, None] * terms[:, None, :]
         self._count = _KEEP * self._count + 1
+        self._typical += (terms[:, _ERROR] ** 2 - self._typical) / self._count
+        # One wild answer must not outweigh every good one that follows.
+        bound = _WILD**2 * self._typical + 1e-100
+        terms *= np.sqrt(bound / (bound + terms[:, _NEWS] ** 2))[:, None]
+        self._moments = _KEEP * self._moments + terms[:, :, None] * terms[:, None, :]
         self.checked += 1
         if self._weights is not None or (answer != truth).any():
             self._fit()
@@ -89,3 +94,4 @@ class Reputation:
         left *= (count + sizes) / (count - sizes)  # the error on new answers, not on these
         best = np.argmin(left * count ** (sizes / count), axis=0), np.arange(width)
         self._weights, self._unexplained = options[best], np.minimum(left[best], 1)
+        self.skill = 1 - float(self._unexplained.mean())

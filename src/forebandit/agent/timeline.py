@@ -104,7 +104,7 @@ class Timeline:
     def record(self, step: int, context: Floats) -> None:
         if step < self._next:
             return
-        self._contexts.setdefault(step, context)
+        self._contexts[step] = context
         if len(self._contexts) >= 2 * _BACKLOG:
             kept = sorted(self._contexts)[-_BACKLOG:]
             if self._started:
@@ -128,9 +128,8 @@ class Timeline:
             if end - self._next > _LONGEST_REPLAY:
                 empty = min([end, *self._contexts]) - self._next
                 self._next += max(empty - 1, 0) // _LONGEST_REPLAY * _LONGEST_REPLAY
-            self._show(self._contexts.get(self._next), self._covariates.get(self._next))
+            self._show(self._contexts.get(self._next), self._covariates.pop(self._next, None))
             self._contexts.pop(self._next, None)
-            self._covariates.pop(self._next, None)
             self._next += 1
 
     def _show(self, context: Floats | None, covariates: Floats | None) -> None:
