@@ -1,8 +1,9 @@
 """`forebandit backtest`, and the run and outputs that `demo` shares with it."""
 
 import json
+import os
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from forebandit.sources import Trace
     from forebandit.vm import Fleet
 
-_REPORT_BUDGETS = ("0%", "2%", "5%", "10%", "20%", "50%")
+_REPORT_BUDGETS = ("0%", "5%", "10%", "20%", "50%")
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,10 @@ def backtest(
     forecaster: Annotated[
         str, Option(metavar="NAME", help="seasonal, last, seasonal-naive, ses, arima or lstm.")
     ] = "seasonal",
-    seeds: Annotated[int, Option(metavar="N", help="How many runs of each strategy.")] = 5,
+    seeds: Annotated[
+        int | None,
+        Option(metavar="N", help="Runs of each strategy. [default: 5; 3 past 2,000 rounds]"),
+    ] = None,
     seed: Annotated[int, Option(metavar="N", help="The first run's seed.")] = 0,
     jobs: Annotated[
         int | None, Option(metavar="N", help="Cores to use. [default: all, on long runs]")
@@ -78,20 +82,31 @@ def backtest(
     import numpy as np
 
     from forebandit.agent import Budget
+    from forebandit.lab.backtesting import usual_seeds
     from forebandit.lab.comparison import seed_list
     from forebandit.lab.scenarios import checked_loads
     from forebandit.vm import AgentSettings
 
     outputs.check(source.trace, vm.catalogue, vm.speeds)
-    trace = source.read()
+    trace = read_named(source)
     loads = checked_loads(trace.values)
+    rounds = int(np.isfinite(loads).sum())
+    runs = seed_list(usual_seeds(rounds) if seeds is None else seeds)
     run_backtest(
         trace, vm.fleet(loads), outputs,
-        budget=Budget.parse(budget, int(np.isfinite(loads).sum()), trace.step, query_price),
+        budget=Budget.parse(budget, rounds, trace.step, query_price),
         guards=vm.guards(), current=vm.current, expert_noise=expert_noise,
         settings=AgentSettings(forecaster=forecaster), jobs=jobs,
-        seeds=[whole(seed, "--seed") + run for run in seed_list(seeds)],
+        seeds=[whole(seed, "--seed") + run for run in runs],
     )  # fmt: skip
+
+
+def read_named(source: TraceOptions) -> "Trace":
+    """The trace, named for its file too: many a column is called only "value"."""
+    trace = source.read()
+    if not os.path.isfile(source.trace):  # a URL may hold credentials
+        return trace
+    return replace(trace, name=f"{Path(source.trace).name}: {trace.name}")
 
 
 def run_backtest(trace: "Trace", fleet: "Fleet", outputs: Outputs, **options: Any) -> None:

@@ -9,6 +9,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from forebandit.cli.backtest import read_named
 from forebandit.cli.trace_options import TraceOptions, expand_options
 from forebandit.errors import InputError
 
@@ -39,7 +40,7 @@ def reproduce(
     forecaster: Annotated[
         str | None, Option(metavar="NAME", help="[default: lstm if installed, or else seasonal]")
     ] = None,
-    seeds: Annotated[int, Option(metavar="N", help="How many runs of each strategy.")] = 10,
+    seeds: Annotated[int, Option(metavar="N", help="How many runs of each strategy.")] = 20,
     as_json: Annotated[bool, Option("--json", help="Print JSON in place of the summary.")] = False,
 ) -> None:
     """Redo the paper's experiment, and say which of its claims hold.
@@ -58,7 +59,7 @@ def reproduce(
     from forebandit.report.progress import progress_bar
     from forebandit.vm import load_per_vcpu
 
-    trace = source.read() if source.trace else generated_trace()
+    trace = read_named(source) if source.trace else generated_trace()
     if trace.step != timedelta(hours=1):
         raise InputError("the paper's rounds are hours; leave out --step")
     if per_vcpu is None and peak_vcpus is None:
@@ -72,7 +73,7 @@ def reproduce(
         result = reproduction.reproduce(
             trace.values, scale, forecaster=forecaster, seeds=seeds, progress=progress
         )
-        checks = list(check_bounds(seeds=seeds))
+        checks = list(check_bounds())
     found = numbers(result, checks, trace.name)
     write_results(out, result, checks, found)
     print(json.dumps(found, indent=2) if as_json else summary(found))

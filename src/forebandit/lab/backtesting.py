@@ -64,7 +64,13 @@ class Backtest:
 
     @property
     def verdict(self) -> Verdict:
-        return judge(self.strategies, self.best_type, self.current_type, self.current)
+        return judge(
+            self.strategies,
+            self.best_type,
+            self.current_type,
+            self.current,
+            self.guards.switching_cost,
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """Everything that the command prints, ready for JSON."""
@@ -103,7 +109,7 @@ def backtest(
     strategies: Iterable[str] = tuple(STRATEGIES),
     settings: AgentSettings | None = None,
     budgets: Sequence[str] = (),
-    seeds: int | Iterable[int] = SEEDS,
+    seeds: int | Iterable[int] | None = None,
     jobs: int | None = None,
     progress: Progress | None = None,
 ) -> Backtest:
@@ -118,18 +124,19 @@ def backtest(
     ('switch', True)
     """
     values, guards, settings = checked_loads(loads), guards or Guards(), settings or AgentSettings()
-    hourly, chosen = candidates(fleet, values, guards, current), seed_list(seeds)
+    hourly = candidates(fleet, values, guards, current)
     arms = hourly.priced_per(period)
     scenario = vm_selection(values, arms)
     rounds = len(scenario.played)
+    chosen = seed_list(usual_seeds(rounds) if seeds is None else seeds)
     limit = Budget.parse(budget, rounds, period) if isinstance(budget, str) else budget
     build = partial(build_agent, hourly, guards=guards, period=period)
     players = {name: _player(name, build, settings, limit, scenario) for name in strategies}
+    limits = {text: Budget.parse(text, rounds, period, limit.price) for text in budgets}
     others = {
-        text: _player(
-            "value", build, settings, Budget.parse(text, rounds, period, limit.price), scenario
-        )
-        for text in budgets
+        text: _player("value", build, settings, other, scenario)
+        for text, other in limits.items()
+        if other != limit or "value" not in players
     }
     played = compare(
         scenario, players | others, seeds=chosen, forecaster=settings.new_forecaster(period),
@@ -160,9 +167,18 @@ def backtest(
         oracle=books.oracle(),
         current_type=current,
         current=None if current is None else books.fixed(priced.names.index(current)),
-        budgets={text: outcomes[text] for text in others},
-        agents={name: runs.agent for name, runs in played.strategies.items() if runs.agent},
+        budgets={text: outcomes[text if text in others else "value"] for text in limits},
+        agents={
+            name: runs.agent
+            for name, runs in played.strategies.items()
+            if runs.agent and name in players
+        },
     )
+
+
+def usual_seeds(rounds: int) -> int:
+    """Fewer on a long trace, where the answer would otherwise be slow to come."""
+    return SEEDS if rounds <= 2000 else 3
 
 
 def _player(

@@ -16,7 +16,7 @@ class Assumptions:
 
     >>> run = Assumptions(rounds=720, arms=5, information_gain=20, lipschitz=2)
     >>> round(elasticity(run), 1)
-    4.3
+    4.4
     """
 
     rounds: int

@@ -54,11 +54,18 @@ def paper_claims(result: Reproduction) -> list[Claim]:
     others = [runs for panel in panels.values() for runs in panel.values() if runs is not true]
     closest = min(others, key=lambda runs: runs.regret.value)
     excess = np.array_split(predicted.regrets - true.regrets, 3, axis=1)
+    third = true.regrets.shape[1] // 3
+    slowing = true.regrets[:, -2 * third : -third] - true.regrets[:, -third:]
     claims = [
         _claim(
             "The true context gives the lowest regret.",
             "Its lead",
             {"on the next best": _lead(true, closest)},
+        ),
+        _claim(
+            "With the true context, regret levels off.",
+            "The fall in regret",
+            {"from the middle third to the last": total(slowing)},
         ),
         _claim(
             "Forecast error keeps adding regret after learning is over.",

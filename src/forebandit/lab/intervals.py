@@ -1,5 +1,6 @@
 """Totals over a trace, with an interval that treats the trace itself as one sample."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -54,6 +55,11 @@ def total(amounts: Floats, rounds_a_day: int = 24, *, learning: bool = False) ->
     if learning and count >= _FEWEST_STRETCHES:
         rates[0] = min(rates[0], rates[1:].max())
     variance = rounds * lengths @ (rates - lengths @ rates / rounds) ** 2 / (count - 1)
+    margin = _margin(variance, count)
     if seeds > 1:
-        variance += amounts.sum(axis=1).var(ddof=1) / seeds
-    return Interval(value, float(stdtrit(count - 1, 0.975) * np.sqrt(variance)))
+        margin = math.hypot(margin, _margin(amounts.sum(axis=1).var(ddof=1) / seeds, seeds))
+    return Interval(value, margin)
+
+
+def _margin(variance: float, observations: int) -> float:
+    return float(stdtrit(observations - 1, 0.975)) * math.sqrt(variance)

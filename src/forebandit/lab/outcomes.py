@@ -32,6 +32,10 @@ class Outcome:
     rounds_a_day: int
 
     @property
+    def learns(self) -> bool:
+        return self.forecast_regrets is not None
+
+    @property
     def costs(self) -> Floats:
         return self.bills + self.penalties + self.fees
 
@@ -74,11 +78,12 @@ class Outcome:
         return float(switched(self.arms).sum(axis=1).mean())
 
     def total(self, amounts: Floats) -> Interval:
-        return total(amounts, self.rounds_a_day, learning=self.forecast_regrets is not None)
+        return total(amounts, self.rounds_a_day, learning=self.learns)
 
     def saving(self, other: "Outcome") -> Interval:
         """How much less this cost than `other`, paired round by round."""
-        extra = self.total(self.costs - other.costs)
+        learning = self.learns and not other.learns
+        extra = total(self.costs - other.costs, self.rounds_a_day, learning=learning)
         return Interval(0.0 - extra.value, extra.margin)
 
     def to_dict(self) -> dict[str, Any]:

@@ -25,7 +25,7 @@ from forebandit.vm import C4, Fleet
 HOURS, SHOWN_HOURS, WINDOW, TOP = 720, 240, 6, 3
 THRESHOLDS = {36: 3.0, 72: 2.5, 144: 1.5}  # by budget
 # The paper does not state these. Its theory takes contexts within 1 and η = 1, which explores for
-# far longer than 720 rounds; these values suit its method on real traces.
+# far longer than 720 rounds; these values were tuned in its favour, on real traces.
 LENGTH, RIDGE, EXPLORATION = 0.5, 0.01, 0.05
 RULES = ("random", "threshold", "threshold-literal", "window")
 
@@ -50,7 +50,7 @@ class Reproduction:
         """Each hour's load as forecast `ahead` hours before it ended; NaN where it was not."""
         values = np.full(len(self.loads) + ahead, np.nan)
         values[self.scenario.periods + ahead - 1] = self.forecasts.points[:, ahead - 1, 0]
-        return values[: len(self.loads)] * self.unit
+        return np.asarray(values[: len(self.loads)] * self.unit)
 
     def errors(self, ahead: int) -> Floats:
         """That forecast's error as a share of the load; NaN where there is none, or no load."""
@@ -79,7 +79,7 @@ def reproduce(
     per_vcpu: float,
     *,
     forecaster: str | None = None,
-    seeds: int = 10,
+    seeds: int = 20,
     progress: Progress | None = None,
 ) -> Reproduction:
     """Run the paper's strategies on hourly `loads`, with the LSTM where PyTorch is installed."""

@@ -99,7 +99,7 @@ class Runs:
 
 def best_under_forecast(scenario: Scenario, forecasts: Forecasts) -> Ints:
     """The arm with the least expected true cost. The first round has no forecast to blame."""
-    best = scenario.costs.argmin(axis=1)
+    best: Ints = scenario.costs.argmin(axis=1)
     if len(best) > 1:
         draws = forecasts.samples[1:].swapaxes(0, 1)
         best[1:] = np.argmin(sum(scenario.cost(sample) for sample in draws), axis=1)

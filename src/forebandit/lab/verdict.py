@@ -35,8 +35,9 @@ class Verdict:
 def judge(
     strategies: Mapping[str, Outcome],
     best_type: str,
-    current_type: str | None = None,
-    current: Outcome | None = None,
+    current_type: str | None,
+    current: Outcome | None,
+    switching_cost: float,
 ) -> Verdict:
     """Switch only if a strategy's whole interval of savings on the best fixed type is above 0."""
     fixed = strategies["best-fixed"]
@@ -58,13 +59,13 @@ def judge(
             f"Switching types is worth it: the {winner} strategy cost "
             f"{_against(strategies[winner], fixed)} than the best fixed type, {best_type}."
         )
-        remarks = _about_switching(strategies, winner, winners, fixed)
+        remarks = _about_switching(strategies, winner, winners, switching_cost)
     if current is not None and (winner or current_type != best_type):
         advised = strategies[winner or "best-fixed"]
         remarks.insert(
             0,
-            f"Against your current type, {current_type}, that is {_against(advised, current)} "
-            f"in all, with a bill {_bill_against(advised, current)}.",
+            f"Against your current type, {current_type}, it cost {_against(advised, current)}, "
+            f"with a bill {_bill_against(advised, current)}.",
         )
     elif current is not None:
         remarks.insert(0, "You already run it, so nothing needs to change.")
@@ -77,16 +78,16 @@ def _about_staying(strategies: Mapping[str, Outcome], fixed: Outcome) -> list[st
     remarks = []
     if "value" in strategies and strategies["value"].cost.value != fixed.cost.value:
         remarks.append(f"The value strategy cost {_against(strategies['value'], fixed)}.")
-    if (room := fixed.regret.value) > 0:
+    if (room := fixed.regret.value) > 1e-9 * fixed.cost.value:
         most = _percent(room / fixed.cost.value)
-        return [*remarks, f"Even with perfect foresight, switching would save only {most}."]
+        return [*remarks, f"Even with perfect foresight, switching would save at most {most}."]
     return [*remarks, "It was the cheapest type in every round."]
 
 
 def _about_switching(
-    strategies: Mapping[str, Outcome], winner: str, winners: list[str], fixed: Outcome
+    strategies: Mapping[str, Outcome], winner: str, winners: list[str], switching_cost: float
 ) -> list[str]:
-    outcome = strategies[winner]
+    outcome, fixed = strategies[winner], strategies["best-fixed"]
     remarks = [
         f"Cost counts latency too: the bill alone was {_bill_against(outcome, fixed)} than the "
         "best fixed type's."
@@ -94,7 +95,7 @@ def _about_switching(
     if winner == "value" and (plain := strategies.get("value-no-prior")):
         doubt = "" if "value-no-prior" in winners else ", so the saving rests on the cost formula"
         remarks.append(f"Without the prior, it cost {_against(plain, fixed)}{doubt}.")
-    if not outcome.fee:
+    if not switching_cost:
         remarks.append(
             f"It changed type {outcome.switches:,.0f} times, and changes were counted as free."
         )
@@ -104,7 +105,7 @@ def _about_switching(
 
 
 def _against(outcome: Outcome, other: Outcome) -> str:
-    """Such as "4.1% less (3.5% to 4.7%)"."""
+    """Such as "4.1% less (95% interval 3.5% to 4.7%)"."""
     saving, whole = outcome.saving(other), other.cost.value or 1.0
     share = Interval(abs(saving.value) / whole, saving.margin / whole)
     span = f" (95% interval {_percent(share.low)} to {_percent(share.high)})"
@@ -118,4 +119,4 @@ def _bill_against(outcome: Outcome, other: Outcome) -> str:
 
 
 def _percent(share: float) -> str:
-    return f"{share:.2%}" if abs(share) < _SMALL_SAVING else f"{share:.1%}"
+    return f"{share:z.2%}" if abs(share) < _SMALL_SAVING else f"{share:.1%}"

@@ -87,9 +87,7 @@ def summary_chart(result: Backtest, trace: Trace) -> Figure:
     _savings_panel(right, result)
     left.set_title("Cost above the oracle's")
     right.set_title(f"Against {label(result.best_type)}, 95% intervals")
-    drawn.suptitle(
-        f"Modelled VM costs on {label(trace.name, 80)}", x=0.01, ha="left", weight="bold"
-    )
+    drawn.suptitle(f"Modelled VM costs: {label(trace.name, 80)}", x=0.01, ha="left", weight="bold")
     legend(drawn, [left], 8)
     return drawn
 

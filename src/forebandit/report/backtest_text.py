@@ -14,7 +14,7 @@ from forebandit.sources.spans import format_duration
 from forebandit.sources.text import counted, listed, printable, quoted
 
 MEANINGS = {
-    "value": "asks when the answer could change the choice; knows the form of the cost formula",
+    "value": "asks when the answer could change the choice; has the cost formula as a prior",
     "value-no-prior": "the same, learning costs from nothing",
     "true-context": "is told every load in advance, ignoring the budget; no prior",
     "predicted": "acts on the forecast and never asks",
@@ -52,7 +52,8 @@ def assumptions(result: Backtest, trace: Trace) -> dict[str, str]:
     fleet, guards = result.fleet, result.guards
     hours = result.period.total_seconds() / 3600
     noise = f"off by about {100 * result.expert_noise:g}%" if result.expert_noise else "exact"
-    limits = [f"A change of type costs {guards.switching_cost:g}."]
+    fee = f"costs {guards.switching_cost:g}" if guards.switching_cost else "is counted as free"
+    limits = [f"A change of type {fee}."]
     if guards.dwell > 1:
         limits.append(f"A type is kept for at least {guards.dwell:,} rounds.")
     if guards.allowed:
@@ -72,10 +73,12 @@ def assumptions(result: Backtest, trace: Trace) -> dict[str, str]:
         f"{100 * fleet.utilisation:g}%, and at least {fleet.min_instances:,}. It reacts at once.",
         "Latency": "Each instance is an M/M/1 queue. A request waiting or in service costs "
         f"{fleet.delay_weight / hours:.4g} an hour.",
-        "Expert": f"Simulated, and {noise}. Its budget is {result.budget}.",
+        "Expert": "A better source for the coming load, which a strategy may query. Here it is "
+        f"simulated, and {noise}. The budget of queries is {result.budget}.",
         "Guards": " ".join([*limits, "The oracle switches for nothing and never waits."]),
-        "Prior": "The value strategy is given the same formula that this simulation runs on, which "
-        "flatters it. If your fleet follows another law, expect the result without the prior.",
+        "Prior": "The value strategy is given the formula that this simulation runs on, and a "
+        "guess at the scale that happens to be right. That flatters it. If your fleet follows "
+        "another law, expect the result without the prior.",
         "Intervals": "95%, from the variation between stretches of the trace and between "
         f"{counted(len(result.seeds), 'seed')}. Strategies see costs with the same noise, "
         f"{COST_NOISE:.0%} of the cheapest cost. Error in the formula is not included.",

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,7 +13,6 @@ from numpy.typing import ArrayLike
 from forebandit.arrays import Floats
 from forebandit.report.charts import (
     BLUE,
-    COLOURS,
     GREEN,
     INK,
     RED,
@@ -69,9 +69,9 @@ def load_chart(
 
 
 def _space_dates(axes: Axes, width: float) -> None:
-    locator = AutoDateLocator(minticks=2, maxticks=int(width) + 2)
+    locator = AutoDateLocator(minticks=2, maxticks=int(width) + 2)  # type: ignore[no-untyped-call]
     axes.xaxis.set_major_locator(locator)
-    axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+    axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
 
 
 @style()
@@ -90,7 +90,7 @@ def cost_curves(
     columns = min(3 if width > 6 else 2, len(names))
     rows = math.ceil(len(names) / columns)
     height = 0.9 + (1.8 if width > 6 else 1.35) * rows
-    drawn, axes = figure(width, height, rows, columns, sharey=True)
+    drawn, axes = figure(width, height, rows, columns)
     for index, (name, panel) in enumerate(zip(names, axes, strict=False)):
         if cheapest is not None:
             panel.fill_between(
@@ -98,10 +98,9 @@ def cost_curves(
                 lw=0, transform=panel.get_xaxis_transform(), label="truly cheapest here",
             )  # fmt: skip
         if true is not None:
-            panel.plot(loads, true[:, index], color=INK, lw=2.6, alpha=0.35, label="true cost")
-        for strategy, costs in reversed(list(learned.items())):
-            colour = COLOURS.get(strategy, BLUE)
-            panel.plot(loads, costs[:, index], color=colour, lw=1.1, label=f"learned: {strategy}")
+            panel.plot(loads, true[:, index], color=INK, lw=3.5, alpha=0.25, label="true cost")
+        for (strategy, costs), colour in zip(learned.items(), cycle((BLUE, RED))):
+            panel.plot(loads, costs[:, index], color=colour, lw=1, label=f"learned: {strategy}")
         panel.set_title(label(name, int(8 * width / columns)))
         panel.locator_params(nbins=4 if width > 6 else 3)
         if index % columns == 0:

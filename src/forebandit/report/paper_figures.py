@@ -18,7 +18,7 @@ def _title(drawn: Figure, text: str) -> None:
 
 
 def _source(result: Reproduction, trace_name: str) -> str:
-    return f"trace: {label(trace_name, 50)}, forecaster: {result.forecaster}"
+    return f"{label(trace_name, 50)}; {result.forecaster} forecaster"
 
 
 @style()
@@ -26,7 +26,7 @@ def figure1(result: Reproduction, trace_name: str) -> Figure:
     drawn, axes = figure(12, 4.4, 1, len(result.panels), sharey=True)
     for panel, (queries, runs) in zip(axes, result.panels.items(), strict=True):
         regrets = {name: each.regrets for name, each in runs.items()}
-        draw_regret(panel, result.scenario.periods + 1.0, regrets)
+        draw_regret(panel, result.scenario.periods.astype(np.float64) + 1, regrets)
         panel.set_title(f"{queries} queries ({queries / HOURS:.0%} of {HOURS} hours)")
         panel.set_xlabel("hour")
     highest = max(each.regret.value for runs in result.panels.values() for each in runs.values())

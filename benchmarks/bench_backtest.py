@@ -1,0 +1,100 @@
+"""Backtests through the library and the command line, and the regret that they measure."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+import forebandit as fb
+from benchmarks.harness import Row, seconds
+from forebandit.arrays import Floats
+from forebandit.lab.adversaries import check_bounds
+from forebandit.vm import C4, AgentSettings, Fleet, build_agent, load_per_vcpu
+
+SPLITS = {
+    "centre": [80, 11, 8, 1],
+    "usual": [72, 16, 11, 1],
+    "nightlife": [62, 26, 10, 2],
+    "airports": [60, 20, 18, 2],
+    "outer": [48, 28, 20, 4],
+}
+
+
+def _command(*arguments: object) -> float:
+    command = [sys.executable, "-m", "forebandit", *map(str, arguments)]
+    return seconds(lambda: subprocess.run(command, check=True, capture_output=True), repeats=1)
+
+
+def _separate_agents(loads: Floats, fleet: Fleet) -> None:
+    """What one would write by hand: every strategy, each with a forecaster of its own."""
+    costs = fleet.cost(loads)
+    for name, settings in fb.lab.STRATEGIES.items():
+        budget = None if name == "true-context" else fb.Budget.parse("10%", len(loads))
+        agent = build_agent(
+            fleet,
+            AgentSettings(**settings),
+            expert=fb.SimulatedExpert(loads),
+            budget=budget,
+            seed=0,
+        )
+        for load, row in zip(loads.tolist(), costs.tolist(), strict=True):
+            decision = agent.decide()
+            agent.observe(decision.id, context=load, cost=row[agent.arms.index(decision.arm)])
+
+
+def _library(data: Path) -> Iterator[Row]:
+    loads = fb.sources.read_trace(data / "hourly/bike_sharing.csv").values
+    fleet = Fleet(C4, load_per_vcpu(loads, peak_vcpus=40))
+    fb.lab.backtest(loads[:100], fleet, seeds=1)
+    for hours in (720, 7200):
+        yield Row(
+            f"backtest, library, {hours:,} hours, 7 strategies, 1 seed, 1 core", "s",
+            seconds(partial(fb.lab.backtest, loads[:hours], fleet, seeds=1, jobs=1), repeats=1),
+            "a loop over separate agents",
+            seconds(partial(_separate_agents, loads[:hours], fleet), repeats=1),
+        )  # fmt: skip
+
+
+def _commands(data: Path, folder: Path) -> Iterator[Row]:
+    taxi = "backtest", data / "traces/nyc_taxi.csv", "--peak-vcpus", 40, "--budget", "10%"
+    month = *taxi, "--until", "2014-07-31"
+    catalogue = data / "catalogues/ec2_instance_comparison_2025.csv"
+    yield Row("demo", "s", _command("demo"))
+    yield Row(
+        "backtest, command, 5,160 hours", "s", _command(*taxi),
+        "the same on one core", _command(*taxi, "--jobs", 1),
+    )  # fmt: skip
+    bare = "5 types and no report", _command(*month)
+    report = _command(*month, "--report", folder / "report.html")
+    yield Row("backtest, command, 720 hours, with --report", "s", report, *bare)
+    every_type = _command(*month, "--catalogue", catalogue, "--price-column", "On Demand")
+    yield Row("backtest, command, 720 hours, the whole EC2 catalogue", "s", every_type, *bare)
+
+
+def _regrets(data: Path) -> Iterator[Row]:
+    path = data / "hourly/uber_boroughs.csv"
+    demand = np.loadtxt(path, delimiter=",", skiprows=1, usecols=(2, 3, 4, 5))
+    scenario = fb.lab.taxi_dispatch(demand, SPLITS)
+    agent = partial(fb.Agent, scenario.arms, budget=fb.Budget(share=0.1))
+    rules = {rule: partial(agent, query=rule) for rule in ("value", "random")}
+    value, random = fb.lab.compare(scenario, rules, seeds=3).strategies.values()
+    fixed = float(scenario.costs.sum(axis=0).min() - scenario.costs.min(axis=1).sum())
+    case = "taxi dispatch on Uber pickups, 10% budget"
+    yield Row(case, "regret", value.regret.value, "random queries", random.regret.value)
+    yield Row(case, "regret", value.regret.value, "the best fixed split", fixed)
+    for check in check_bounds([3000]):
+        case = f"{check.policy}, {check.adversary} adversary, 3,000 rounds"
+        yield Row(case, "regret", check.regret, "its bound", check.bound)
+
+
+def run() -> Iterator[Row]:
+    data = Path(os.environ["FOREBANDIT_TEST_DATA"])
+    yield from _library(data)
+    with tempfile.TemporaryDirectory() as folder:
+        yield from _commands(data, Path(folder))
+    yield from _regrets(data)
