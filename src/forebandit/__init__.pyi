@@ -18,6 +18,7 @@ from .models import kernels as kernels
 from .policies import Choice as Choice
 from .policies import Confidence as Confidence
 from .policies import ContextualExp3 as ContextualExp3
+from .policies import CustomPolicy as CustomPolicy
 from .policies import Exp3 as Exp3
 from .policies import Exp4 as Exp4
 from .policies import KernelThompson as KernelThompson
@@ -25,6 +26,7 @@ from .policies import KernelUCB as KernelUCB
 from .policies import LinearThompson as LinearThompson
 from .policies import LinearUCB as LinearUCB
 from .policies import Policy as Policy
+from .policies.conformance import check_policy as check_policy
 from .sources import Trace as Trace
 from .sources import read_catalogue as read_catalogue
 from .sources import read_trace as read_trace
@@ -33,3 +35,4 @@ from .sources.logs import read_log as read_log
 from .sources.logs import warm_start as warm_start
 from .state import load as load
 from .state import save as save
+from .state import saved as saved

@@ -2,6 +2,7 @@
 
 import difflib
 import math
+import struct
 from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
@@ -124,36 +125,39 @@ class Encoder:
         return float(vector[0]) if len(vector) == 1 else vector.copy()
 
     def _one(self, x: Any, keep: bool) -> Floats:
-        if type(x) is float and self.width == 1 and abs(x) <= MAX_MAGNITUDE:
-            return np.array((x,))
+        if (known := self.familiar(x)) is not None:
+            return np.frombuffer(known).copy()
         if (fields := named_fields(x)) is None:
-            if self.width and type(x) is list and len(x) == self.width and _plain(x):
-                return np.array(x, np.float64)
             vector = _numbers(() if x is None else x, "the context")
             if vector.ndim > 2 or (vector.ndim == 2 and len(vector) != 1):
                 raise InputError(f"a context is one row, not shape {vector.shape}; pass one row")
             self._fit_width(vector.size, keep)
             return vector.flatten()
-        known = self._known_row(fields)
-        if known is not None:
-            return known
         return self._table({name: [value] for name, value in fields.items()}, 1, keep).ravel()
 
-    def _known_row(self, fields: Columns) -> Floats | None:
-        """The vector of a row that is valid and holds nothing new, else None."""
-        if self.fields is None or self.width is None or len(fields) != len(self.fields):
-            return None
+    def familiar(self, x: Any) -> bytes | None:
+        """The vector's bytes, quickly, if `x` is plainly valid and holds nothing new."""
+        kind, width = type(x), self.width
         try:
-            values = [fields[name] for name in self._numeric]
-            hot = [levels[fields[name]] for name, levels in self._levels.items()]
-        except (KeyError, TypeError):
-            return None
-        if not _plain(values):
-            return None
-        values += [0.0] * (self.width - len(values))
-        for column in hot:
-            values[column] = 1.0
-        return np.array(values, np.float64)
+            if kind is dict and self.fields and width and len(x) == len(self.fields):
+                values = [x[name] for name in self._numeric]
+                if self._levels:
+                    values += [0.0] * (width - len(values))
+                    for name, levels in self._levels.items():
+                        values[levels[x[name]]] = 1.0
+            elif kind is np.ndarray and x.ndim == 1:
+                values = x.tolist()
+            elif kind is list or kind is tuple:
+                values = x
+            elif isinstance(x, float | int) or x is None:
+                values = [] if x is None else [x]
+            else:
+                return None
+            if len(values) == width and math.hypot(*values) <= MAX_MAGNITUDE:
+                return struct.pack(f"{width}d", *values)
+        except (KeyError, TypeError, OverflowError):
+            pass
+        return None
 
     def _many(self, contexts: Any, keep: bool) -> Floats:
         if hasattr(contexts, "columns"):
@@ -227,14 +231,6 @@ class Encoder:
             self.fields = self.fields or tuple(columns)
             self.width, self._numeric, self._levels = width, numeric, levels
         return matrix
-
-
-def _plain(values: list[Any]) -> bool:
-    """Whether these are all numbers within range, at the cost of one call."""
-    try:
-        return math.hypot(*values) <= MAX_MAGNITUDE
-    except (TypeError, OverflowError):
-        return False
 
 
 def _label(value: Any, name: Any) -> str:

@@ -65,6 +65,23 @@ def lean(function: Function) -> Function:
     return _cached(function, _nrt=False)
 
 
+def direct(function: Function) -> Function:
+    """Compile a lean function that only Python calls, and always with the same types.
+
+    After the first call its name in its module is the machine code itself, which skips Numba's
+    look at each argument's type: a third of a small round. So call it as `module.name`, never
+    import the name, and pass only C-ordered arrays of our own.
+    """
+    dispatcher: Any = lean(function)
+
+    def first_call(*arguments: Any) -> Any:
+        result = dispatcher(*arguments)
+        function.__globals__[function.__name__] = dispatcher.get_overload(dispatcher.signatures[0])
+        return result
+
+    return cast(Function, first_call)
+
+
 def inner(function: Function) -> Function:
     """Compile a lean helper that only compiled code calls, and that is cached as part of it."""
     return cast(Function, numba.njit(**_OPTIONS, _nrt=False, no_cpython_wrapper=True)(function))

@@ -152,6 +152,8 @@ class _Reader:
     def _read_object(self, name: str, fields: dict[str, Any]) -> Any:
         if (package := name.partition(".")[0]) in _PACKAGES:
             importlib.import_module(f"forebandit.{package}")
+        elif name not in _classes:
+            raise InputError(f"it holds a {name!r:.60}; import the module that defines that first")
         instance: Any = object.__new__(_classes[name])
         self.seen.append(instance)
         state = {key: self.read(item) for key, item in fields.items()}
@@ -167,7 +169,8 @@ def dumps(target: object) -> bytes:
     """The saved form of a policy or an agent."""
     if type(target) not in _names:
         raise InputError(
-            f"a {type(target).__name__} cannot be saved; pass a forebandit policy or agent"
+            f"a {type(target).__name__} cannot be saved; pass a policy or an agent, "
+            "or mark your own class with @fb.saved"
         )
     writer, buffer = _Writer(), io.BytesIO()
     manifest = {"version": FORMAT_VERSION, "root": writer.write(target, "")}

@@ -7,7 +7,7 @@ supply them instead.
 import math
 
 from forebandit.arrays import Floats
-from forebandit.jit import lean
+from forebandit.jit import direct, lean
 from forebandit.models import frame as slot
 from forebandit.models.dictionary import ALPHA, REDUCTION, absorb
 from forebandit.models.frame import in_range, record, rescale, retained
@@ -18,12 +18,12 @@ from forebandit.models.linalg import add_scaled, dot, multiply, quadratic, scale
 POINTS, STAMP, GAIN = range(3)  # an arm's tallies
 
 
-@lean
+@direct
 def note(frame: Floats, history: Floats, raw: bytes, arm: int, reward: float) -> bool:
     return record(frame, history, floats(raw), arm, reward)
 
 
-@lean
+@direct
 def compare(
     frame: Floats,
     terms: Floats,
@@ -62,7 +62,7 @@ def compare(
     return max(prior, 0.0) / count**2
 
 
-@lean
+@direct
 def believe(
     frame: Floats,
     tallies: Floats,
@@ -89,7 +89,7 @@ def believe(
         belief[1, a] = frame[slot.SPREAD] * math.sqrt(max(variance, 0.0))
 
 
-@lean
+@direct
 def update(
     frame: Floats,
     tallies: Floats,

@@ -62,6 +62,41 @@ def quadratic(symmetric: Floats, v: Floats, n: int) -> float:
 
 
 @inner
+def _coefficients(symmetric: Floats, i: int, j: int, n: int) -> tuple[float, float, float, float]:
+    """What multiplies vᵢvⱼ, ..., vᵢvⱼ₊₃ in vᵀ A v, each pair counted once."""
+    if i >= n:
+        return 0.0, 0.0, 0.0, 0.0
+    a = row(symmetric, i)
+    return (
+        a[j] * (1 + (j < i)),
+        a[min(j + 1, i)] * ((j + 1 <= i) + (j + 1 < i)),
+        a[min(j + 2, i)] * ((j + 2 <= i) + (j + 2 < i)),
+        a[min(j + 3, i)] * ((j + 3 <= i) + (j + 3 < i)),
+    )
+
+
+@inner
+def add_quadratics(symmetric: Floats, v: Floats, n: int, out: Floats) -> None:
+    """out += vᵀ A v for each column of v, whose rows are padded with zeros to a multiple of 4.
+
+    A 4 × 4 tile of A stays in registers while the columns stream past.
+    """
+    for i in range(0, n, 4):
+        for j in range(0, i + 1, 4):
+            a, b = _coefficients(symmetric, i, j, n), _coefficients(symmetric, i + 1, j, n)
+            c, d = _coefficients(symmetric, i + 2, j, n), _coefficients(symmetric, i + 3, j, n)
+            down, across = v[i:], v[j:]
+            for r in range(len(out)):
+                p, q, s, t = across[0, r], across[1, r], across[2, r], across[3, r]
+                out[r] += (
+                    down[0, r] * (a[0] * p + a[1] * q + a[2] * s + a[3] * t)
+                    + down[1, r] * (b[0] * p + b[1] * q + b[2] * s + b[3] * t)
+                    + down[2, r] * (c[0] * p + c[1] * q + c[2] * s + c[3] * t)
+                    + down[3, r] * (d[0] * p + d[1] * q + d[2] * s + d[3] * t)
+                )
+
+
+@inner
 def multiply(symmetric: Floats, v: Floats, out: Floats, n: int) -> None:
     """out = A v."""
     for i in range(n):

@@ -2,6 +2,7 @@
 
 from forebandit.policies.base import Policy, arm_names
 from forebandit.policies.choice import Arm, Choice, Choices
+from forebandit.policies.custom import CustomPolicy
 from forebandit.policies.exp3 import ContextualExp3, Exp3
 from forebandit.policies.exp4 import Exp4
 from forebandit.policies.exponential import contextual_exp3_bound, exp3_bound, exp4_bound
@@ -26,6 +27,7 @@ __all__ = [
     "Choices",
     "Confidence",
     "ContextualExp3",
+    "CustomPolicy",
     "Exp3",
     "Exp4",
     "KernelThompson",

@@ -47,9 +47,9 @@ class Policy(ABC):
     """
 
     def __init__(self, arms: int | Iterable[Arm], *, seed: int | None = None) -> None:
+        self._draws, self._drawn, self._draws_a_choice = np.empty(0), 0, 1
         self._set_arms(arm_names(arms))
         self._random = np.random.default_rng(None if seed is None else whole(seed, "seed"))
-        self._draws, self._drawn = np.empty(0), 0
         self._reward_range = (-MAX_MAGNITUDE, MAX_MAGNITUDE)
 
     @abstractmethod
@@ -81,10 +81,12 @@ class Policy(ABC):
         """Learn from a log, as `learn_one` would from each row in turn."""
 
     @abstractmethod
-    def _arm_added(self, features: Any) -> None: ...
+    def on_add_arm(self, features: Any) -> None:
+        """Make room for an arm. `add_arm` calls this before `arms` changes."""
 
     @abstractmethod
-    def _arm_removed(self, index: int) -> None: ...
+    def on_remove_arm(self, index: int) -> None:
+        """Drop what belongs to `arms[index]`. `remove_arm` calls this before `arms` changes."""
 
     def _draw(self, count: int) -> Floats:
         return self._random.random(count)
@@ -92,7 +94,7 @@ class Policy(ABC):
     def add_arm(self, arm: Arm, features: Any = None) -> None:
         """Add an arm, last in `arms`. Give `features` if the others have them."""
         names = arm_names([*self.arms, arm])
-        self._arm_added(features)
+        self.on_add_arm(features)
         self._set_arms(names)
 
     def remove_arm(self, arm: Arm) -> None:
@@ -100,7 +102,7 @@ class Policy(ABC):
         index = self._index(arm)
         if len(self.arms) == 1:
             raise InputError(f"{arm!r} is the last arm; add another before removing it")
-        self._arm_removed(index)
+        self.on_remove_arm(index)
         self._set_arms(self.arms[:index] + self.arms[index + 1 :])
 
     def check_reward(self, reward: object) -> float:
@@ -110,6 +112,7 @@ class Policy(ABC):
     def _set_arms(self, names: tuple[Arm, ...]) -> None:
         self.arms = names
         self._indices = {name: index for index, name in enumerate(names)}
+        self._last_start = -1  # the last place in the draws from which a choice has enough
 
     def _index(self, arm: Any) -> int:
         try:
@@ -131,12 +134,12 @@ class Policy(ABC):
         excluded[allowed] = False
         return excluded
 
-    def _refill(self, count: int) -> None:
-        """Have `count` draws ready. The stream is the same however it is cut into blocks."""
-        left = self._draws[self._drawn :]
-        if len(left) < count:
-            self._draws = np.concatenate([left, self._draw(max(count, _BLOCK))])
-            self._drawn = 0
+    def _refill(self) -> int:
+        """Draw another block. The stream is the same however it is cut into blocks."""
+        left, wanted = self._draws[self._drawn :], _BLOCK + 4 * self._draws_a_choice
+        self._draws = np.concatenate([left, self._draw(max(wanted - len(left), 0))])
+        self._drawn, self._last_start = 0, len(self._draws) - self._draws_a_choice
+        return 0
 
     def _take(self, count: int) -> Floats:
         left = self._draws[self._drawn : self._drawn + count]

@@ -19,6 +19,20 @@ class Odds(Protocol):
     def many(self, evidence: Floats) -> Floats: ...
 
 
+@saved("policies.Recorded")
+class Recorded:
+    """The odds of a choice whose evidence is the probabilities themselves."""
+
+    def one(self, evidence: bytes) -> Floats:
+        return np.frombuffer(evidence).copy()
+
+    def many(self, evidence: Floats) -> Floats:
+        return evidence.copy()
+
+
+RECORDED = Recorded()
+
+
 @saved("policies.Choice")
 class Choice:
     """A chosen arm. Hand it to `learn` with its reward, however much later that comes."""

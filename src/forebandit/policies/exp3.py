@@ -1,6 +1,5 @@
 """EXP3: exponential weights with one expert for each arm."""
 
-import math
 from collections.abc import Hashable
 from typing import Any
 
@@ -9,8 +8,9 @@ import numpy as np
 from forebandit.arrays import Floats, Mask
 from forebandit.contexts import MAX_WIDTH, named_fields
 from forebandit.errors import InputError, finite
+from forebandit.policies import ledger as book
 from forebandit.policies.choice import Arm
-from forebandit.policies.exponential import ExponentialWeights, Ledger, weigh
+from forebandit.policies.exponential import ExponentialWeights
 from forebandit.state import saved
 
 MAX_CONTEXTS = 100_000
@@ -34,26 +34,30 @@ class Exp3(ExponentialWeights):
 
     def _set_arms(self, names: tuple[Arm, ...]) -> None:
         super()._set_arms(names)
-        self._log_experts = math.log(len(names))
-        self._blank = Ledger(len(names), len(names))
+        self._blank = book.blank(len(names), len(names))
+
+    def _expert_count(self) -> int:
+        return len(self.arms)
 
     def _read(self, x: Any) -> Hashable:
         return None
 
-    def _ledger(self, reading: Hashable) -> Ledger:
+    def _ledger(self, reading: Hashable) -> Floats:
         return self._ledgers.get(reading, self._blank)
 
-    def _sample(self, reading: Hashable, excluded: Mask | None, uniform: float) -> int:
+    def _sample(self, reading: Hashable, excluded: Mask | None, uniforms: Floats, at: int) -> int:
         ledger = self._ledgers.get(reading, self._blank)
-        losses = ledger.losses if excluded is None else np.where(excluded, np.inf, ledger.losses)
-        return weigh(losses, self._rate(ledger), self._chances, uniform)
+        if excluded is not None:
+            ledger = ledger.copy()
+            ledger[-len(excluded) :][excluded] = np.inf
+        return book.weigh(ledger, self._settings, self._chances, uniforms, at)
 
     def _charge(self, reading: Hashable, index: int, reward: float, chance: float) -> None:
         if (ledger := self._ledgers.get(reading)) is None:
             self._check_room([reading])
-            ledger = self._ledgers[reading] = Ledger(len(self.arms), len(self.arms))
-        loss = self._tally(ledger, index, reward, chance)
-        ledger.losses[index] += loss
+            ledger = self._ledgers[reading] = self._blank.copy()
+            self._set_rate()
+        book.charge(ledger, self._settings, index, reward, chance, True)
 
     def _check_room(self, readings: list[Hashable]) -> None:
         if len(self._ledgers) + len({r for r in readings if r not in self._ledgers}) > MAX_CONTEXTS:
@@ -62,16 +66,16 @@ class Exp3(ExponentialWeights):
                 "round them into groups, or use a kernel or linear policy"
             )
 
-    def _arm_added(self, features: Any) -> None:
-        super()._arm_added(features)
-        for ledger in self._ledgers.values():
+    def on_add_arm(self, features: Any) -> None:
+        super().on_add_arm(features)
+        for key, ledger in self._ledgers.items():
             # Level with the leader, because an arm that starts far behind is never tried.
-            ledger.losses = np.append(ledger.losses, ledger.losses.min())
+            self._ledgers[key] = np.append(ledger, ledger[-len(self.arms) :].min())
 
-    def _arm_removed(self, index: int) -> None:
-        super()._arm_removed(index)
-        for ledger in self._ledgers.values():
-            ledger.losses = np.delete(ledger.losses, index)
+    def on_remove_arm(self, index: int) -> None:
+        super().on_remove_arm(index)
+        for key, ledger in self._ledgers.items():
+            self._ledgers[key] = np.delete(ledger, index - len(self.arms))
 
 
 @saved("policies.ContextualExp3")

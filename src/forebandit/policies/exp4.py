@@ -1,7 +1,6 @@
 """EXP4: exponential weights over experts that each advise a distribution over the arms."""
 
 import copy
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
 from typing import Any
@@ -11,9 +10,10 @@ import numpy as np
 from forebandit.arrays import Floats, Mask
 from forebandit.contexts import named_fields
 from forebandit.errors import InputError, whole
+from forebandit.policies import ledger as book
 from forebandit.policies.base import MAX_ARMS, Policy
 from forebandit.policies.choice import Arm
-from forebandit.policies.exponential import ExponentialWeights, Ledger, weigh
+from forebandit.policies.exponential import ExponentialWeights
 from forebandit.state import saved
 
 Reading = tuple[Any, tuple[Arm, ...], Floats]  # a context, the arms then, and the advice
@@ -47,6 +47,10 @@ class Exp4(ExponentialWeights):
         half_life: float | None = None,
         seed: int | None = None,
     ) -> None:
+        self._experts = list(experts) if isinstance(experts, Iterable) else []
+        given = len(self._experts) or experts
+        self._count = whole(given, "experts (a list, or else a count)", 1, MAX_ARMS)
+        self._listed: list[Arm] = []  # every arm there has been, which a plain list refers to
         super().__init__(
             arms,
             horizon=horizon,
@@ -55,32 +59,28 @@ class Exp4(ExponentialWeights):
             half_life=half_life,
             seed=seed,
         )
-        self._experts = list(experts) if isinstance(experts, Iterable) else []
-        count = whole(
-            len(self._experts) or experts, "experts (a list, or else a count)", 1, MAX_ARMS
-        )
         for expert in self._experts:
             if not (callable(expert) or isinstance(expert, Policy) or hasattr(expert, "classes_")):
                 raise InputError(
                     f"an expert is a function, a fitted classifier or a policy; got {expert!r:.60}"
                 )
-        self._log_experts = math.log(count)
-        self._ledgers[None] = Ledger(count, len(self.arms))
-        self._listed = list(self.arms)  # every arm there has been, which a plain list refers to
+        self._ledgers[None] = book.blank(len(self.arms), self._count)
         self._first_listed = len(self.arms)
 
     def weights(self) -> Floats:
         """Each expert's share of the weight."""
-        ledger = self._ledgers[None]
-        weights = np.empty(len(ledger.losses))
-        weigh(ledger.losses, self._rate(ledger), weights, 0.0)
+        weights = np.empty(self._count)
+        book.weigh(self._ledgers[None], self._settings, weights, np.zeros(1), 0)
         return weights
 
-    def _ledger(self, reading: Reading) -> Ledger:
+    def _expert_count(self) -> int:
+        return self._count
+
+    def _ledger(self, reading: Reading) -> Floats:
         return self._ledgers[None]
 
     def _read(self, x: Any) -> Reading:
-        shape = len(self._ledgers[None].losses), len(self.arms)
+        shape = self._count, len(self.arms)
         rows = [self._ask(expert, x) for expert in self._experts] or x
         try:
             advice = np.array(rows, np.float64)
@@ -124,11 +124,11 @@ class Exp4(ExponentialWeights):
             )
         return [*answer, *[0.0] * (len(self._listed) - len(answer))]
 
-    def _sample(self, reading: Reading, excluded: Mask | None, uniform: float) -> int:
+    def _sample(self, reading: Reading, excluded: Mask | None, uniforms: Floats, at: int) -> int:
         allowed = np.ones(len(self.arms)) if excluded is None else 1.0 - excluded
         self._chances[:] = self.weights() @ _within(reading[2], allowed)
         total = np.cumsum(self._chances)
-        return int(np.searchsorted(total, uniform * total[-1], side="right"))
+        return int(np.searchsorted(total, uniforms[at] * total[-1], side="right"))
 
     def _charge(self, reading: Reading, index: int, reward: float, chance: float) -> None:
         (x, arms_then, advice), arm, ledger = reading, self.arms[index], self._ledgers[None]
@@ -137,13 +137,13 @@ class Exp4(ExponentialWeights):
             learner.check_reward(reward)
         for learner in learners:
             learner.learn_one(x, arm, reward, chance)
-        loss = self._tally(ledger, index, reward, chance)
-        ledger.losses += loss * _within(advice, np.ones(len(arms_then)))[:, arms_then.index(arm)]
+        loss = book.charge(ledger, self._settings, index, reward, chance, False)
+        shares = _within(advice, np.ones(len(arms_then)))[:, arms_then.index(arm)]
+        ledger[-self._count :] += loss * shares
 
     def _set_arms(self, names: tuple[Arm, ...]) -> None:
         super()._set_arms(names)
-        if self._ledgers and names[-1] not in self._listed:
-            self._listed.append(names[-1])
+        self._listed = list(dict.fromkeys([*self._listed, *names]))
 
 
 def _within(advice: Floats, allowed: Floats) -> Floats:

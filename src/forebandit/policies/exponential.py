@@ -1,8 +1,4 @@
-"""Exponential weights: the one implementation behind EXP3, its contextual form and EXP4.
-
-An expert's weight is exp(−η · its estimated loss). That is the usual product of exp(η · reward
-estimates) up to a constant, kept in log space so that it can never overflow.
-"""
+"""Exponential weights: the one implementation behind EXP3, its contextual form and EXP4."""
 
 import math
 import struct
@@ -15,11 +11,10 @@ import numpy as np
 from forebandit.arrays import Floats, Mask
 from forebandit.contexts import MAX_MAGNITUDE, named_fields
 from forebandit.errors import InputError, finite, whole
-from forebandit.jit import lean
 from forebandit.models import Estimate
+from forebandit.policies import ledger as book
 from forebandit.policies.base import Policy, not_a_choice
-from forebandit.policies.choice import Arm, Choice, Choices
-from forebandit.state import saved
+from forebandit.policies.choice import RECORDED, Arm, Choice, Choices, Recorded
 
 LEAST_CHANCE = 1e-100
 _chance_at = struct.Struct("d").unpack_from
@@ -41,55 +36,6 @@ def contextual_exp3_bound(rounds: int, arms: int, contexts: int) -> float:
     return math.sqrt(whole(contexts, "contexts", 1)) * exp3_bound(rounds, arms)
 
 
-@lean
-def weigh(losses: Floats, rate: float, out: Floats, uniform: float) -> int:
-    """Fill `out` with the normalised weights, and return the one that `uniform` falls in."""
-    least, total = math.inf, 0.0
-    for i in range(len(losses)):
-        least = min(least, losses[i])
-    for i in range(len(losses)):
-        out[i] = math.exp(rate * (least - losses[i])) if losses[i] < math.inf else 0.0
-        total += out[i]
-    drawn = 0
-    for i in range(len(losses)):
-        out[i] /= total
-        if uniform >= 0.0 and out[i] > 0.0:
-            drawn, uniform = i, uniform - out[i]
-    return drawn
-
-
-@saved("policies.Recorded")
-class Recorded:
-    """The odds of a choice whose evidence is the probabilities themselves."""
-
-    def one(self, evidence: bytes) -> Floats:
-        return np.frombuffer(evidence).copy()
-
-    def many(self, evidence: Floats) -> Floats:
-        return evidence.copy()
-
-
-_RECORDED = Recorded()
-
-
-@saved("policies.Ledger")
-class Ledger:
-    """The experts' estimated losses, and each arm's plays and total loss."""
-
-    __slots__ = ("arm_losses", "losses", "plays", "rounds")
-
-    def __init__(self, experts: int, arms: int) -> None:
-        self.losses = np.zeros(experts)
-        self.plays, self.arm_losses = [0.0] * arms, [0.0] * arms
-        self.rounds = 0.0
-
-    def fade(self, kept: float) -> None:
-        self.losses *= kept
-        self.plays = [kept * plays for plays in self.plays]
-        self.arm_losses = [kept * loss for loss in self.arm_losses]
-        self.rounds *= kept
-
-
 class ExponentialWeights(Policy):
     """Exponential weights on importance-weighted losses. They assume nothing about rewards.
 
@@ -102,9 +48,6 @@ class ExponentialWeights(Policy):
         seed: Makes the choices repeatable.
     """
 
-    _ledgers: dict[Any, Ledger]
-    _log_experts: float
-
     def __init__(
         self,
         arms: int | Iterable[Arm],
@@ -116,26 +59,36 @@ class ExponentialWeights(Policy):
         seed: int | None = None,
     ) -> None:
         self._horizon = None if horizon is None else whole(horizon, "horizon", 1)
-        self._ledgers = {}
+        self._ledgers: dict[Any, Floats] = {}
+        self._settings = np.zeros(book.HIGH + 1)
         super().__init__(arms, seed=seed)
         if np.shape(reward_range) != (2,):
             raise InputError(f"reward_range must be (low, high); got {reward_range!r:.60}")
         low = finite(reward_range[0], "reward_range's low end", -MAX_MAGNITUDE)
         high = finite(reward_range[1], "reward_range's high end", low, MAX_MAGNITUDE, above=True)
         self._reward_range = low, high
-        self._implicit = 0.5 * bool(implicit_exploration)
-        self._kept = 1.0 if half_life is None else 0.5 ** (1.0 / finite(half_life, "half_life", 1))
+        kept = 1.0 if half_life is None else 0.5 ** (1.0 / finite(half_life, "half_life", 1))
+        self._settings[book.ANYTIME :] = (
+            horizon is None,
+            0.5 * bool(implicit_exploration),
+            kept,
+            low,
+            high,
+        )
+
+    @abstractmethod
+    def _expert_count(self) -> int: ...
 
     @abstractmethod
     def _read(self, x: Any) -> Any:
         """All that choosing and learning need from a context, checked. Changes nothing."""
 
     @abstractmethod
-    def _ledger(self, reading: Any) -> Ledger: ...
+    def _ledger(self, reading: Any) -> Floats: ...
 
     @abstractmethod
-    def _sample(self, reading: Any, excluded: Mask | None, uniform: float) -> int:
-        """Fill `_chances`, and return the arm that `uniform` falls in."""
+    def _sample(self, reading: Any, excluded: Mask | None, uniforms: Floats, at: int) -> int:
+        """Fill `_chances`, and return the arm that `uniforms[at]` picks."""
 
     @abstractmethod
     def _charge(self, reading: Any, index: int, reward: float, chance: float) -> None: ...
@@ -143,25 +96,16 @@ class ExponentialWeights(Policy):
     def _set_arms(self, names: tuple[Arm, ...]) -> None:
         super()._set_arms(names)
         self._chances = np.zeros(len(names))
+        self._set_rate()
 
-    def _rate(self, ledger: Ledger) -> float:
-        if self._horizon is None:
-            return math.sqrt(self._log_experts / (len(self.arms) * (ledger.rounds + 1.0)))
-        size = 2.0 * (len(self._ledgers) or 1) * self._log_experts
-        return math.sqrt(size / (len(self.arms) * self._horizon))
-
-    def _tally(self, ledger: Ledger, index: int, reward: float, chance: float) -> float:
-        """Count a round, and return the importance-weighted loss of the arm played."""
-        low, high = self._reward_range
-        loss = (high - reward) / (high - low)
-        if self._implicit:
-            chance += self._implicit * self._rate(ledger)
-        if self._kept < 1.0:
-            ledger.fade(self._kept)
-        ledger.rounds += 1.0
-        ledger.plays[index] += 1.0
-        ledger.arm_losses[index] += loss
-        return loss / chance
+    def _set_rate(self) -> None:
+        """η = √(ln M / tK) without a horizon, and with one √(2|C| ln M / TK)."""
+        arms, contexts = len(self.arms), len(self._ledgers) or 1
+        pace = 1.0 if self._horizon is None else 2.0 * contexts / self._horizon
+        self._settings[: book.RATE + 1] = (
+            arms,
+            math.sqrt(pace * math.log(self._expert_count()) / arms),
+        )
 
     def check_reward(self, reward: object) -> float:
         value, (low, high) = finite(reward, "the reward"), self._reward_range
@@ -175,11 +119,10 @@ class ExponentialWeights(Policy):
     def choose(self, x: Any = None, eligible: Iterable[Arm] | None = None) -> Choice:
         excluded = None if eligible is None else self._excluded(eligible)
         reading = self._read(x)
-        if self._drawn == len(self._draws):
-            self._refill(1)
-        index = self._sample(reading, excluded, self._draws.item(self._drawn))
-        self._drawn += 1
-        return Choice(self.arms[index], index, reading, self._chances.tobytes(), _RECORDED)
+        start = self._drawn if self._drawn <= self._last_start else self._refill()
+        index = self._sample(reading, excluded, self._draws, start)
+        self._drawn = start + 1
+        return Choice(self.arms[index], index, reading, self._chances.tobytes(), RECORDED)
 
     def _readings(self, contexts: Any) -> list[Any]:
         if hasattr(contexts, "columns"):
@@ -194,10 +137,10 @@ class ExponentialWeights(Policy):
         uniforms = self._take(len(readings)) if draw else np.zeros(len(readings))
         indices = np.empty(len(readings), np.int64)
         chances = np.empty((len(readings), len(self.arms)))
-        for row, (reading, uniform) in enumerate(zip(readings, uniforms.tolist(), strict=True)):
-            indices[row] = self._sample(reading, excluded, uniform)
+        for row, reading in enumerate(readings):
+            indices[row] = self._sample(reading, excluded, uniforms, row)
             chances[row] = self._chances
-        return Choices(self.arms, indices, readings, chances, _RECORDED)
+        return Choices(self.arms, indices, readings, chances, RECORDED)
 
     def choose_many(self, contexts: Any, eligible: Iterable[Arm] | None = None) -> Choices:
         return self._sample_many(contexts, eligible, draw=True)
@@ -207,9 +150,10 @@ class ExponentialWeights(Policy):
 
     def estimate(self, x: Any = None) -> Estimate:
         """Each arm's mean reward when played, and the largest standard error that can have."""
-        ledger, (low, high) = self._ledger(self._read(x)), self._reward_range
-        plays = np.array(ledger.plays) + 1.0  # one imagined play in the middle of the range
-        losses = (np.array(ledger.arm_losses) + 0.5) / plays
+        _, plays, losses, _ = book.parts(self._ledger(self._read(x)), len(self.arms))
+        low, high = self._reward_range
+        plays = plays + 1.0  # one imagined play in the middle of the range
+        losses = (losses + 0.5) / plays
         return Estimate(high - (high - low) * losses, 0.5 * (high - low) / np.sqrt(plays))
 
     def learn(self, choice: Choice, reward: float, context: Any = None) -> None:
@@ -234,21 +178,21 @@ class ExponentialWeights(Policy):
         self._check_room(readings)
         for row, (index, reward) in enumerate(zip(indices.tolist(), values.tolist(), strict=True)):
             ledger = self._ledger(readings[row])
-            share = (ledger.plays[index] + 1.0) / (ledger.rounds + len(self.arms))
+            share = (ledger.item(1 + index) + 1.0) / (ledger.item(0) + len(self.arms))
             self._charge(readings[row], index, reward, chances[row] if chances else share)
 
     def _check_room(self, readings: list[Any]) -> None:
         """Raise if learning from all of these would pass a limit."""
 
-    def _arm_added(self, features: Any) -> None:
+    def on_add_arm(self, features: Any) -> None:
         if features is not None:
             raise InputError(
                 "exponential weights use no arm features; use a kernel or linear policy"
             )
-        for ledger in self._ledgers.values():
-            ledger.plays.append(0.0)
-            ledger.arm_losses.append(0.0)
+        for key, ledger in self._ledgers.items():
+            rounds, plays, losses, experts = book.parts(ledger, len(self.arms))
+            self._ledgers[key] = np.hstack([rounds, plays, 0.0, losses, 0.0, experts])
 
-    def _arm_removed(self, index: int) -> None:
-        for ledger in self._ledgers.values():
-            del ledger.plays[index], ledger.arm_losses[index]
+    def on_remove_arm(self, index: int) -> None:
+        for key, ledger in self._ledgers.items():
+            self._ledgers[key] = np.delete(ledger, [1 + index, 1 + len(self.arms) + index])

@@ -20,7 +20,7 @@ from forebandit.state import saved
 @saved("policies.Confidence")
 @dataclass(frozen=True)
 class Confidence:
-    """The theory's constants: B bounds the reward function, R the noise, δ the chance of failure."""
+    """The theory's constants: B bounds the reward function, R the noise, and δ failure."""
 
     bound: float = 1.0
     noise: float = 1.0

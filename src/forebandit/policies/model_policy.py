@@ -11,10 +11,10 @@ from forebandit.arrays import Floats, Ints, Mask
 from forebandit.contexts import Encoder
 from forebandit.errors import InputError, finite
 from forebandit.models import Estimate, Gradient, Model, Outlook, SharedModel
+from forebandit.policies import rules
 from forebandit.policies.base import Policy, not_a_choice
 from forebandit.policies.choice import Arm, Choice, Choices
 from forebandit.policies.quadrature import LargestDraw
-from forebandit.policies.rules import pick, pick_rows
 
 _ARRAY, _FLOAT = np.ndarray, np.dtype(np.float64)
 _ODDS = LargestDraw()
@@ -36,10 +36,11 @@ class ModelPolicy(Policy):
     ) -> None:
         super().__init__(arms, seed=seed)
         half_life = None if half_life is None else finite(half_life, "half_life", 1)
-        self._rule = (*self._usual, 1.0)  # the last says whether lagging arms are widened
+        rule = (*self._usual, 1.0)
         if exploration is not None:
             exploration = finite(exploration, "exploration", 0, 1e6)
-            self._rule = (0.0, exploration, 0.0) if self._usual[1] else (exploration, 0.0, 0.0)
+            rule = (0.0, exploration, 0.0) if self._usual[1] else (exploration, 0.0, 0.0)
+        self._rule = np.array(rule)
         self.encoder = Encoder()
         self._model = model(len(self.arms), half_life)
         self._multiplied = False
@@ -55,6 +56,10 @@ class ModelPolicy(Policy):
         if not named and hasattr(features, "__len__") and len(features) == len(self.arms):
             return features
         raise InputError("arm_features must describe every arm and no other: {arm: features}")
+
+    def _set_arms(self, names: tuple[Arm, ...]) -> None:
+        super()._set_arms(names)
+        self._draws_a_choice = len(names) if self._usual[1] else 1
 
     def _draw(self, count: int) -> Floats:
         return self._random.standard_normal(count)
@@ -76,25 +81,25 @@ class ModelPolicy(Policy):
         if not len(mean) == len(std) == len(self.arms):
             raise InputError(f"mean and std need an entry for each of the {len(self.arms)} arms")
         belief = np.array((mean, std), np.float64)
-        if not math.isfinite(belief.sum()):
+        if belief.ndim != 2 or not math.isfinite(sum(belief.ravel().tolist())):
             raise InputError("mean and std must be finite; leave an arm out with eligible=")
         return self._pick(belief, None, excluded)
 
     def _pick(self, belief: Floats, context: bytes | None, excluded: Mask | None) -> Choice:
         if excluded is not None or self._multiplied:
             self._adjust(belief, excluded)
-        arms, start, (optimism, spread, widen) = self.arms, self._drawn, self._rule
-        if (end := start + len(arms)) > len(self._draws):
-            self._refill(len(arms))
-            start, end = 0, len(arms)
-        self._drawn = end
-        index = pick(belief, self._draws, start, optimism, spread, widen * self._model.noise)
-        return Choice(arms[index], index, context, belief.tobytes(), _ODDS)
+        start = self._drawn
+        if start > self._last_start:
+            start = self._refill()
+        self._drawn = start + self._draws_a_choice
+        index = rules.pick(belief, self._rule, self._model.noise, self._draws, start)
+        return Choice(self.arms[index], index, context, belief.tobytes(), _ODDS)
 
-    def _pick_rows(self, beliefs: Floats, excluded: Mask | None, normals: Floats) -> Ints:
-        indices, (optimism, spread, widen) = np.empty(len(beliefs), np.int64), self._rule
+    def _pick_rows(self, beliefs: Floats, excluded: Mask | None, draw: bool) -> Ints:
+        shape, indices = (len(beliefs), self._draws_a_choice), np.empty(len(beliefs), np.int64)
+        normals = self._take(math.prod(shape)).reshape(shape) if draw else np.zeros(shape)
         self._adjust(beliefs, excluded)
-        pick_rows(beliefs, normals, optimism, spread, widen * self._model.noise, indices)
+        rules.pick_rows(beliefs, self._rule, self._model.noise, normals, indices)
         return indices
 
     def _adjust(self, beliefs: Floats, excluded: Mask | None) -> None:
@@ -105,13 +110,13 @@ class ModelPolicy(Policy):
         excluded = None if eligible is None else self._excluded(eligible)
         matrix = self._admit_many(contexts).copy()
         beliefs = self._model.score_many(matrix)
-        indices = self._pick_rows(beliefs, excluded, self._take(len(matrix) * len(self.arms)))
+        indices = self._pick_rows(beliefs, excluded, draw=True)
         return Choices(self.arms, indices, matrix, beliefs, _ODDS)
 
     def probabilities(self, contexts: Any, eligible: Iterable[Arm] | None = None) -> Floats:
         excluded = None if eligible is None else self._excluded(eligible)
         beliefs = self._beliefs(contexts)
-        self._pick_rows(beliefs, excluded, np.zeros(len(beliefs) * len(self.arms)))
+        self._pick_rows(beliefs, excluded, draw=False)
         return _ODDS.many(beliefs)
 
     def estimate(self, x: Any = None) -> Estimate:
@@ -174,6 +179,8 @@ class ModelPolicy(Policy):
         self._model.learn_many(self._admit_many(contexts), indices, values)
 
     def _admit(self, x: Any) -> bytes:
+        if (known := self.encoder.familiar(x)) is not None and len(known) == 8 * self._model.width:
+            return known
         return self._widened(self.encoder.learn, x).tobytes()
 
     def _admit_many(self, contexts: Any) -> Floats:
@@ -202,12 +209,12 @@ class ModelPolicy(Policy):
             model.widen(width)
         return model
 
-    def _arm_added(self, features: Any) -> None:
+    def on_add_arm(self, features: Any) -> None:
         if features is not None and not isinstance(self._model, SharedModel):
             raise InputError(
                 "the other arms have no features; give them all some with arm_features="
             )
         self._model.add_arm(features)
 
-    def _arm_removed(self, index: int) -> None:
+    def on_remove_arm(self, index: int) -> None:
         self._model.remove_arm(index)

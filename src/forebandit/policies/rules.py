@@ -3,39 +3,50 @@
 import math
 
 from forebandit.arrays import Floats, Ints
-from forebandit.jit import lean
+from forebandit.jit import direct, inner, lean
+
+# A rule's slots. Each arm draws from N(mean + OPTIMISM·std, (SPREAD·std)²).
+OPTIMISM, SPREAD, WIDEN = range(3)
 
 
-@lean
-def pick(
-    belief: Floats, normals: Floats, start: int, optimism: float, spread: float, noise: float
-) -> int:
+@inner
+def _pick(belief: Floats, rule: Floats, noise: float, normals: Floats) -> int:
     """Turn the belief into each draw's centre and std, and return the arm with the best draw.
 
     An arm known less well than the best-known one is widened, up to the noise of one reward, so
-    that bad luck early cannot bury it. The normals also break ties.
+    that bad luck early cannot bury it. With no spread one normal is enough: it breaks ties.
     """
-    mean, std, draws, narrowest = belief[0], belief[1], normals[start:], math.inf
+    mean, std, narrowest = belief[0], belief[1], math.inf
+    optimism, spread, widest = rule[OPTIMISM], rule[SPREAD], rule[WIDEN] * noise
     for a in range(len(mean)):
         if mean[a] > -math.inf and std[a] < narrowest:
             narrowest = std[a]
     for a in range(len(mean)):
         widened = std[a] * math.sqrt(std[a] / (narrowest + 1e-300))
-        widened = noise if widened > noise else widened
+        widened = widest if widened > widest else widened
         width = widened if widened > std[a] else std[a]
         mean[a] += optimism * width
         std[a] = spread * width
-    best, best_score = 0, -math.inf
+    stride, best, best_score, ties = 1 * (spread > 0.0), 0, -math.inf, 0
     for a in range(len(mean)):
-        score = mean[a] + std[a] * draws[a]
-        if score > best_score or (score == best_score and draws[a] > draws[best]):
+        score = mean[a] + std[a] * normals[a * stride]
+        ties = 1 if score > best_score else ties + (score == best_score)
+        if score > best_score:
             best, best_score = a, score
+    if ties > 1:
+        skip = min(int(ties * 0.5 * math.erfc(normals[0] / math.sqrt(2.0))), ties - 1)
+        for a in range(best + 1, len(mean)):
+            if skip and mean[a] + std[a] * normals[a * stride] == best_score:
+                best, skip = a, skip - 1
     return best
 
 
+@direct
+def pick(belief: Floats, rule: Floats, noise: float, normals: Floats, start: int) -> int:
+    return _pick(belief, rule, noise, normals[start:])
+
+
 @lean
-def pick_rows(
-    beliefs: Floats, normals: Floats, optimism: float, spread: float, noise: float, out: Ints
-) -> None:
+def pick_rows(beliefs: Floats, rule: Floats, noise: float, normals: Floats, out: Ints) -> None:
     for i in range(len(beliefs)):
-        out[i] = pick(beliefs[i], normals, i * beliefs.shape[2], optimism, spread, noise)
+        out[i] = _pick(beliefs[i], rule, noise, normals[i])

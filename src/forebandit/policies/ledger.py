@@ -1,0 +1,67 @@
+"""The arithmetic of exponential weights, on a ledger.
+
+An expert's weight is exp(−η · its estimated loss). That is the usual product of exp(η · reward
+estimates) up to a constant, kept in log space so that it can never overflow.
+
+A ledger is one array: the rounds, each arm's plays, each arm's total loss, each expert's loss.
+"""
+
+import math
+
+import numpy as np
+
+from forebandit.arrays import Floats
+from forebandit.jit import direct, inner
+from forebandit.models.linalg import decay, scale
+
+# The settings' slots. RATE is η if the horizon is known, and else η at the first round.
+ARMS, RATE, ANYTIME, IMPLICIT, KEPT, LOW, HIGH = range(7)
+
+
+def blank(arms: int, experts: int) -> Floats:
+    return np.zeros(1 + 2 * arms + experts)
+
+
+def parts(ledger: Floats, arms: int) -> list[Floats]:
+    """Views of the rounds, the plays, the arms' losses and the experts' losses."""
+    return np.split(ledger, [1, 1 + arms, 1 + 2 * arms])
+
+
+@inner
+def _rate(ledger: Floats, settings: Floats) -> float:
+    return float(settings[RATE]) / math.sqrt(1.0 + settings[ANYTIME] * ledger[0])
+
+
+@direct
+def weigh(ledger: Floats, settings: Floats, out: Floats, uniforms: Floats, at: int) -> int:
+    """Fill `out` with the experts' normalised weights. Returns the one that `uniforms[at]` picks."""
+    losses, rate = ledger[len(ledger) - len(out) :], _rate(ledger, settings)
+    least, total, drawn, left = math.inf, 0.0, 0, uniforms[at]
+    for i in range(len(out)):
+        least = min(least, losses[i])
+    for i in range(len(out)):
+        out[i] = decay(rate * (losses[i] - least)) if losses[i] < math.inf else 0.0
+        total += out[i]
+    for i in range(len(out)):
+        out[i] /= total
+        drawn = i if (left >= 0.0) & (out[i] > 0.0) else drawn
+        left -= out[i]
+    return drawn
+
+
+@direct
+def charge(
+    ledger: Floats, settings: Floats, arm: int, reward: float, chance: float, own_expert: bool
+) -> float:
+    """Count a round. Returns its importance-weighted loss, which the arm's own expert may bear."""
+    arms = int(settings[ARMS])
+    loss = (settings[HIGH] - reward) / (settings[HIGH] - settings[LOW])
+    weighted = float(loss / (chance + settings[IMPLICIT] * _rate(ledger, settings)))
+    if settings[KEPT] < 1.0:
+        scale(ledger, settings[KEPT], len(ledger))
+    ledger[0] += 1.0
+    ledger[1 + arm] += 1.0
+    ledger[1 + arms + arm] += loss
+    if own_expert:
+        ledger[1 + 2 * arms + arm] += weighted
+    return weighted
