@@ -7,10 +7,16 @@ import typer
 from forebandit.cli.backtest import backtest
 from forebandit.cli.demo import demo
 from forebandit.cli.evaluate import evaluate
+from forebandit.cli.explain import explain
 from forebandit.cli.export import export
+from forebandit.cli.init import init
 from forebandit.cli.inspect import inspect
+from forebandit.cli.pin import pin
 from forebandit.cli.reproduce import reproduce
+from forebandit.cli.serve import serve
+from forebandit.cli.status import status
 from forebandit.cli.sweep import sweep
+from forebandit.cli.tick import tick
 from forebandit.errors import ForebanditError
 
 app = typer.Typer(
@@ -24,6 +30,12 @@ app.command()(demo)
 app.command()(inspect)
 app.command()(backtest)
 app.command()(reproduce)
+app.command()(init)
+app.command()(tick)
+app.command()(serve)
+app.command()(status)
+app.command()(explain)
+app.command()(pin)
 app.command()(export)
 app.command()(evaluate)
 app.command()(sweep)

@@ -15,7 +15,7 @@ from forebandit.errors import InputError, import_extra
 from forebandit.live.errors import StorageError
 from forebandit.live.tables import REVISION, VERSION_TABLE
 
-LOCK_SECONDS = 30
+LOCK_SECONDS = 60
 _LOCK_SPACE = 0x666F7265  # keeps our advisory locks apart from other programs'
 _POSTGRES_DEFAULTS = {"connect_timeout": "10", "tcp_user_timeout": "30000", "keepalives_idle": "30"}
 _URL_FORM = "postgresql://user:password@host:port/name, with @ in a password written as %40"
@@ -38,6 +38,7 @@ class Database:
         sa.event.listen(
             self.engine, "connect", _set_up_sqlite if self._sqlite else _set_up_postgres
         )
+        self._ready = False
         # SQLite has one writer, and its own way to wait for a turn is to sleep.
         self._turn = threading.Lock() if self._sqlite else nullcontext()
 
@@ -69,17 +70,25 @@ class Database:
 
     def is_ready(self) -> bool:
         """Whether our tables are there. Creates nothing, but brings older tables up to date."""
-        if self._sqlite and not Path(self.name).exists():
-            return False
-        revision = self._revision()
-        if revision not in (None, REVISION):
-            self._upgrade()
-        return revision is not None
+        if not self._ready and (not self._sqlite or Path(self.name).exists()):
+            revision = self._revision()
+            if revision not in (None, REVISION):
+                self._upgrade()
+            self._ready = revision is not None
+        return self._ready
 
     def prepare(self) -> None:
         """Create our tables, or bring them up to date."""
-        if self._revision() != REVISION:
+        if not self.is_ready():
             self._upgrade()
+            self._ready = True
+
+    def ping(self) -> None:
+        try:
+            with self.reading() as connection:
+                connection.exec_driver_sql(f"SELECT 1 FROM {VERSION_TABLE}")
+        except StorageError:  # anyone may ask, so the answer names nothing
+            raise StorageError("the database does not answer") from None
 
     def close(self) -> None:
         self.engine.dispose()
@@ -149,7 +158,7 @@ def _set_up_sqlite(connection: sqlite3.Connection, _: object) -> None:
 def _set_up_postgres(connection: Any, _: object) -> None:
     # The idle limit frees the lock of a process that froze, or whose machine vanished.
     connection.execute(
-        f"SET lock_timeout = '{LOCK_SECONDS}s'; SET idle_in_transaction_session_timeout = '60s';"
+        f"SET lock_timeout = '{LOCK_SECONDS}s'; SET idle_in_transaction_session_timeout = '120s';"
         "SET default_transaction_isolation = 'read committed';"
         "SELECT set_config('synchronous_commit', 'on', false)"
         " WHERE current_setting('synchronous_commit') = 'off'"

@@ -11,6 +11,10 @@ class ConflictError(InputError):
     """A repeat that disagrees with what was recorded first."""
 
 
+class ExpiredError(InputError):
+    """An outcome came too late to be learned."""
+
+
 class StorageError(ForebanditError):
     """The database failed. Nothing was acknowledged, and the same call may be tried again."""
 

@@ -1,6 +1,7 @@
 """Calling the user's commands and URLs, within a time limit and a size limit."""
 
 import contextlib
+import functools
 import os
 import signal
 import subprocess
@@ -8,13 +9,16 @@ import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from pydantic_core import from_json, to_json
 
 from forebandit.live.config import DATABASE_VARIABLE, TOKEN_VARIABLE
 from forebandit.live.errors import HookError
 from forebandit.live.settings import Apply, Expert
+
+if TYPE_CHECKING:
+    import httpx
 
 MAX_ANSWER_BYTES = 1 << 20
 _STDERR = 2
@@ -81,8 +85,15 @@ def _run(
         raise HookError(f"{command[0]} exited with status {process.returncode}")
 
 
-def _post(expert: Expert, question: bytes) -> bytes:
+@functools.cache
+def _client() -> "httpx.Client":
     import httpx  # most agents never need it
+
+    return httpx.Client(limits=httpx.Limits(max_keepalive_connections=0))
+
+
+def _post(expert: Expert, question: bytes) -> bytes:
+    import httpx
 
     headers = {"Content-Type": "application/json"}
     if expert.token_env:
@@ -91,7 +102,7 @@ def _post(expert: Expert, question: bytes) -> bytes:
         headers["Authorization"] = f"Bearer {token}"
     deadline, reply = time.monotonic() + expert.timeout, bytearray()
     try:
-        with httpx.stream(
+        with _client().stream(
             "POST", str(expert.url), content=question, headers=headers, timeout=expert.timeout
         ) as response:
             if not response.is_success:

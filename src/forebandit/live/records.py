@@ -3,7 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+if TYPE_CHECKING:
+    from forebandit.agent import Explanation
 
 Kind = Literal[
     "configured", "warmed", "pinned", "asked", "decided", "observed", "applying", "applied"
@@ -34,15 +37,25 @@ class Record:
     @property
     def context(self) -> Any:
         """As known at decision time: what the caller gave, or else the forecast."""
-        return self.decided.body.get("context", self.decided.body.get("forecast"))
+        return self.decided.body.get("context", self.explanation["context"])
+
+    @property
+    def explanation(self) -> dict[str, Any]:
+        explanation: dict[str, Any] = self.decided.body["explanation"]
+        return explanation
+
+    @property
+    def held(self) -> str | None:
+        """Why a tick kept the arm: the data was "stale", or the period was "missed"."""
+        return self.decided.body.get("held")
 
     @property
     def arms(self) -> tuple[str, ...]:
-        return tuple(self.decided.body["probabilities"])
+        return tuple(row["arm"] for row in self.explanation["arms"])
 
     @property
     def probabilities(self) -> tuple[float, ...]:
-        return tuple(self.decided.body["probabilities"].values())
+        return tuple(row["probability"] for row in self.explanation["arms"])
 
     @property
     def arm(self) -> str:
@@ -51,6 +64,10 @@ class Record:
     @property
     def probability(self) -> float:
         return float(self.decided.body["probability"])
+
+    @property
+    def queried(self) -> bool:
+        return bool(self.decided.body["queried"])
 
     @property
     def applied(self) -> str:
@@ -69,11 +86,17 @@ class Record:
             "id": self.id,
             "arm": body["arm"],
             "probability": body["probability"],
-            "probabilities": body["probabilities"],
-            "forecast": body.get("forecast"),
-            "queried": body["queried"],
+            "probabilities": dict(zip(self.arms, self.probabilities, strict=True)),
+            "forecast": self.explanation["forecast"],
+            "queried": self.queried,
             "time": self.time.isoformat(),
         }
+
+    def explain(self) -> "Explanation":
+        from forebandit.agent.explanation import ArmOutlook, Explanation  # `export` needs no agent
+
+        arms = [ArmOutlook(**row) for row in self.explanation["arms"]]
+        return Explanation(**self.explanation | {"arms": arms})
 
     def to_dict(self) -> dict[str, Any]:
         body = self.decided.body
@@ -81,8 +104,8 @@ class Record:
         return {
             **self.answer(),
             "context": body.get("context"),
-            "held": body.get("held"),
-            "explanation": body["explanation"],
+            "held": self.held,
+            "explanation": self.explanation,
             "apply": runs[-1] if runs else None,
             "outcome": self.outcome or None,
         }

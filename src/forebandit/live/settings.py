@@ -74,7 +74,7 @@ class Learning(Section):
     budget: Annotated[str | int, AfterValidator(str)] = "10%"
     budget_rounds: int | None = None
     query_price: float = 0.0
-    guards: Guards | None = None
+    guards: Guards = Field(default_factory=Guards)
     period: Duration | None = None
     expiry: Duration | None = None
     memory: int = Field(10_000, ge=1, le=1_000_000)
@@ -163,6 +163,10 @@ class Settings(Learning):
     def _check_sources(self) -> Self:
         if self.cost and self.reward:
             raise ValueError("give a cost source or a reward source, not both")
+        if any(
+            each and each.lag >= self.patience for each in (self.context, self.cost, self.reward)
+        ):
+            raise ValueError("a source's delay is as long as expiry, so it would never be read")
         if self.running not in (None, AS_ADVISED, *self.names):
             raise ValueError(f'running must be one of the arms, or "{AS_ADVISED}"')
         if (self.cost or self.reward) and self.running is None and self.apply is None:

@@ -1,0 +1,32 @@
+"""`forebandit explain`."""
+
+import json
+from typing import Annotated
+
+from typer import Argument
+
+from forebandit.cli.live_options import CONFIG, AgentOption, ConfigOption, JsonOption
+
+
+def explain(
+    id: Annotated[
+        str | None, Argument(metavar="[ID]", help="A decision's id. [default: the latest]")
+    ] = None,
+    agent: AgentOption = "default",
+    config: ConfigOption = CONFIG,
+    as_json: JsonOption = False,
+) -> None:
+    """Say why a decision was made, and what came of it. Reads only.
+
+    A tick's id is the start of its period.
+
+    \b
+    Example:
+      forebandit explain 2024-05-01T10:00:00Z
+    """
+    from forebandit.live import Deployment
+    from forebandit.report.status_text import describe
+
+    with Deployment(config) as deployment:
+        record = deployment.runner(agent).record(id)
+    print(json.dumps(record.to_dict(), indent=2) if as_json else describe(record))

@@ -1,0 +1,30 @@
+"""`forebandit serve`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from forebandit.cli.live_options import CONFIG, ConfigOption
+
+
+def serve(
+    port: Annotated[
+        int, Option(metavar="N", min=0, max=65535, help="The port; 0 takes a free one.")
+    ] = 8000,
+    host: Annotated[
+        str, Option(metavar="ADDRESS", help="Any but loopback needs FOREBANDIT_TOKEN to be set.")
+    ] = "127.0.0.1",
+    config: ConfigOption = CONFIG,
+) -> None:
+    """Serve decisions over HTTP, with a status page at /.
+
+    The API is described at /openapi.json.
+
+    \b
+    Example:
+      forebandit serve --port 8000
+      curl -X POST localhost:8000/v1/agents/default/decisions
+    """
+    from forebandit.service.server import run
+
+    run(config, host, port)

@@ -1,0 +1,31 @@
+"""`forebandit status`."""
+
+import json
+from dataclasses import asdict
+from typing import Annotated
+
+from typer import Option
+
+from forebandit.cli.live_options import CONFIG, ConfigOption, JsonOption
+
+
+def status(
+    agent: Annotated[str | None, Option(metavar="NAME", help="Only this agent.")] = None,
+    config: ConfigOption = CONFIG,
+    as_json: JsonOption = False,
+) -> None:
+    """Show each live agent's arm, decisions and budget. Reads only.
+
+    \b
+    Example:
+      forebandit status --json
+    """
+    from forebandit.live import Deployment
+    from forebandit.report.status_text import print_statuses
+
+    with Deployment(config) as deployment:
+        found = [deployment.status(agent)] if agent else deployment.statuses()
+    if as_json:
+        print(json.dumps({"agents": {each.agent: asdict(each) for each in found}}, indent=2))
+    else:
+        print_statuses(found)

@@ -1,0 +1,101 @@
+"""What callers send, checked the same way for HTTP and for the command line."""
+
+import math
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, WithJsonSchema
+from pydantic_core import from_json
+
+from forebandit.contexts import MAX_WIDTH
+from forebandit.errors import InputError
+from forebandit.live.settings import MAX_ARMS
+
+MAX_TEXT = 200
+ID_PATTERN = r"^[A-Za-z0-9_-][A-Za-z0-9_.:@+=~-]*$"
+
+_NUMBER = {"type": "number"}
+_LABEL = {"type": "string", "maxLength": MAX_TEXT}
+_CONTEXT_SCHEMA = {
+    "description": "A number, a label, a list of numbers, or named numbers and labels. "
+    "The first context that an agent is given fixes the form of the rest.",
+    "anyOf": [
+        _NUMBER,
+        _LABEL,
+        {"type": "array", "items": _NUMBER, "minItems": 1, "maxItems": MAX_WIDTH},
+        {
+            "type": "object",
+            "additionalProperties": {"anyOf": [_NUMBER, _LABEL, {"type": "boolean"}]},
+            "minProperties": 1,
+            "maxProperties": MAX_WIDTH,
+        },
+        {"type": "null"},
+    ],
+}
+
+
+def _check_context(context: Any) -> Any:
+    """Only that it is flat and fit to store. Whether it suits the agent is for the agent to say."""
+    if context is None:
+        return None
+    values = context if isinstance(context, list) else [context]
+    if isinstance(context, dict):
+        values = [*context, *context.values()]
+    if isinstance(context, list | dict) and not 1 <= len(context) <= MAX_WIDTH:
+        raise ValueError(f"must hold 1 to {MAX_WIDTH:,} values; leave it out if there are none")
+    for value in values:
+        if isinstance(value, str):
+            if len(value) > MAX_TEXT or not value.isprintable():
+                raise ValueError(f"text in it must be printable, and {MAX_TEXT} characters at most")
+        elif not isinstance(value, int | float) or not -math.inf < value < math.inf:
+            raise ValueError(
+                "must hold only finite numbers and labels, with no null and no nesting"
+            )
+    return context
+
+
+Context = Annotated[Any, AfterValidator(_check_context), WithJsonSchema(_CONTEXT_SCHEMA)]
+Id = Annotated[str, Field(max_length=MAX_TEXT, pattern=ID_PATTERN)]
+ArmName = Annotated[str, Field(max_length=MAX_TEXT)]
+
+
+class Message(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+    def given(self) -> dict[str, Any]:
+        """The fields that were sent, apart from the id."""
+        return {k: value for k, value in vars(self).items() if value is not None and k != "id"}
+
+
+class DecisionRequest(Message):
+    id: Id | None = Field(None, description="Your own id. The same id gives the same answer.")
+    context: Context = None
+    eligible: list[ArmName] | None = Field(
+        None, min_length=1, max_length=MAX_ARMS, description="The only arms that may be chosen."
+    )
+
+
+class Outcome(Message):
+    """Any of the parts. The rest may follow later."""
+
+    context: Context = None
+    cost: float | None = None
+    reward: float | None = Field(None, description="Minus a cost. Give one of the two.")
+    applied: ArmName | None = Field(None, description="The arm that ran, if not the one chosen.")
+
+
+def outcome_from_flags(
+    context: str | None, cost: float | None, reward: float | None, applied: str | None
+) -> Outcome:
+    try:
+        parsed = None if context is None else from_json(context.encode(errors="replace"))
+    except ValueError:
+        raise InputError(
+            "--context must be a number such as 1234.5, or JSON such as [1, 2] or "
+            f'{{"load": 1, "day": "monday"}}; got {context!r:.60}'
+        ) from None
+    try:
+        return Outcome(context=parsed, cost=cost, reward=reward, applied=applied)
+    except ValidationError as error:
+        first = error.errors()[0]
+        reason = first["msg"].removeprefix("Value error, ")
+        raise InputError(f"--{first['loc'][0]}: {reason}") from None

@@ -1,0 +1,152 @@
+"""Keeps one agent in memory in step with its journal, through crashes and other writers."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from forebandit import state
+from forebandit.errors import InputError
+from forebandit.live.database import Database
+from forebandit.live.errors import StorageError
+from forebandit.live.journal import Journal
+from forebandit.live.records import Entry
+from forebandit.live.replica import Replica
+from forebandit.live.transaction import Transaction
+
+SNAPSHOT_EVERY = 500  # entries, at the least
+_LARGEST_GROUP = 1_000
+Result = TypeVar("Result")
+
+
+@dataclass(eq=False)
+class _Job:
+    work: Callable[[Transaction], Any]
+    ids: Collection[str]
+    result: Future[Any] = field(default_factory=Future)
+
+
+class Store:
+    """Work that arrives during a commit shares the next one, so a busy agent syncs less often.
+
+    Memory runs ahead of storage only inside a transaction. If that does not commit, for whatever
+    reason, the replica is thrown away, and the next call rebuilds it from what was stored.
+    """
+
+    def __init__(self, database: Database, name: str) -> None:
+        self._database, self._name = database, name
+        self._replica: Replica | None = None
+        self._snapshot_seq = 0
+        self._lock = threading.Lock()
+        self._waiting: deque[_Job] = deque()
+
+    def run(self, work: Callable[[Transaction], Result], ids: Collection[str] = ()) -> Result:
+        """What `work` returns, once its entries are durable. `ids` are fetched ahead for it."""
+        result: Result = self.run_all([(work, ids)])[0].result()
+        return result
+
+    def run_all(
+        self, works: Sequence[tuple[Callable[[Transaction], Any], Collection[str]]]
+    ) -> list[Future[Any]]:
+        """Each piece of work succeeds or fails by itself, in order."""
+        jobs = [_Job(work, ids) for work, ids in works]
+        self._waiting.extend(jobs)
+        while jobs and not jobs[-1].result.done():
+            with self._lock:
+                if not jobs[-1].result.done():
+                    count = min(len(self._waiting), _LARGEST_GROUP)
+                    self._commit([self._waiting.popleft() for _ in range(count)])
+        return [job.result for job in jobs]
+
+    @contextmanager
+    def looking(self) -> Iterator[Replica]:
+        """The agent as of now, to be read and not changed. Writes nothing."""
+        with self._lock:
+            with self._database.reading() as connection:
+                replica = self._catch_up(Journal(connection, self._name))
+            self._replica = replica
+            yield replica
+
+    def _commit(self, jobs: list[_Job]) -> None:
+        outcomes: list[Callable[[], None]] = []
+        spoiled_by = None
+        try:
+            if self._replica is None:  # the slow part of starting is done before others must wait
+                with self._database.reading() as connection:
+                    self._replica = self._catch_up(Journal(connection, self._name))
+            with self._database.writing(self._name) as connection:
+                journal = Journal(connection, self._name)
+                transaction = Transaction(self._catch_up(journal), journal)
+                transaction.fetch({id for job in jobs for id in job.ids})
+                for spoiled_by in jobs:
+                    outcomes.append(_attempt(spoiled_by, transaction))
+                spoiled_by = None
+                if transaction.entries:
+                    journal.append(transaction.entries)
+                    self._snapshot_if_due(transaction.replica, journal)
+        except BaseException as error:
+            failed = jobs if spoiled_by is None or isinstance(error, StorageError) else [spoiled_by]
+            self._waiting.extendleft(job for job in reversed(jobs) if job not in failed)
+            for job in failed:
+                job.result.set_exception(error)
+            return
+        self._replica = transaction.replica
+        for announce in outcomes:
+            announce()
+
+    def _catch_up(self, journal: Journal) -> Replica:
+        """Takes the replica: it is ours again only when the caller has succeeded."""
+        replica, self._replica = self._replica, None
+        if replica is not None:
+            entries = journal.entries(replica.seq)
+            last = next(entries, None) if replica.seq else None
+            # Our last entry is gone if the database was restored, or failed over to a laggard.
+            if not replica.seq or (last and (last.seq, last.time) == (replica.seq, replica.time)):
+                return self._replayed(replica, entries)
+        replica = self._from_snapshot(journal)
+        self._snapshot_seq = replica.seq
+        return self._replayed(replica, journal.entries(replica.seq + 1))
+
+    def _from_snapshot(self, journal: Journal) -> Replica:
+        try:
+            snapshot = journal.snapshot()
+            replica: Replica = Replica() if snapshot is None else state.loads(snapshot)
+        except InputError:  # damaged; the journal is the record, and it only takes longer
+            return Replica()
+        return replica
+
+    def _replayed(self, replica: Replica, entries: Iterator[Entry]) -> Replica:
+        for entry in entries:
+            try:
+                if entry.seq != replica.seq + 1:
+                    raise InputError("the entry before it is missing")
+                replica.replay(entry)
+            except (InputError, KeyError) as error:
+                raise StorageError(
+                    f"cannot replay entry {entry.seq} of the agent {self._name} in "
+                    f"{self._database.name} ({error}); restore the database from a backup"
+                ) from error
+        return replica
+
+    def _snapshot_if_due(self, replica: Replica, journal: Journal) -> None:
+        # A snapshot costs time for each decision remembered, so larger ones are made less often.
+        remembered = min(replica.counts["decisions"], replica.agent.memory)
+        if replica.seq - self._snapshot_seq >= max(SNAPSHOT_EVERY, remembered // 4):
+            journal.replace_snapshot(replica.seq, state.dumps(replica))
+            self._snapshot_seq = replica.seq
+
+
+def _attempt(job: _Job, transaction: Transaction) -> Callable[[], None]:
+    """Run the job. Its result is announced by calling what this returns, after the commit."""
+    written = len(transaction.entries)
+    try:
+        value = job.work(transaction)
+    except InputError as error:
+        if len(transaction.entries) > written:  # refused half-way, so it must be undone
+            raise
+        refusal = error
+        return lambda: job.result.set_exception(refusal)
+    return lambda: job.result.set_result(value)

@@ -1,0 +1,119 @@
+"""The changes that can be made to an agent. Each is written down as it is made."""
+
+import time
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+from forebandit.agent import Plan
+from forebandit.errors import InputError
+from forebandit.live.errors import ConflictError, ExpiredError, NotFoundError
+from forebandit.live.journal import Journal
+from forebandit.live.records import Entry, Kind, Record, gather
+from forebandit.live.replica import Replica
+from forebandit.sources.text import quoted
+
+ASKER_DIED = "the process that asked it stopped"
+
+
+class Transaction:
+    def __init__(self, replica: Replica, journal: Journal) -> None:
+        self.replica = replica
+        self.entries: list[Entry] = []
+        self._journal = journal
+        self._records: dict[str, Record] = {}
+        self._fetched: set[str] = set()
+
+    def fetch(self, ids: Collection[str]) -> None:
+        """Read many records in one query, ahead of `record`."""
+        if new := set(ids) - self._fetched:
+            self._records |= self._journal.records(new)
+            self._fetched |= new
+
+    def record(self, id: str) -> Record | None:
+        self.fetch([id])
+        return self._records.get(id)
+
+    def write(self, kind: Kind, id: str | None, body: dict[str, Any]) -> None:
+        """Make a change by the very path that will replay it."""
+        self.replica.replay(self._append(kind, id, body))
+
+    def begin(
+        self, id: str, inputs: dict[str, Any], ask: bool | None, patience: float
+    ) -> Record | Plan:
+        """A decision, or the plan of one whose query is now charged, for `patience` seconds."""
+        self._fetched.add(id)
+        plan = self.replica.begin(id, inputs, ask)
+        if plan.request is None:
+            return self._finish(plan, inputs)
+        body = {**inputs, "deadline": time.time() + patience}
+        self._append("asked", id, body)
+        self.replica.hold(plan, body)
+        return plan
+
+    def finish(self, id: str, answer: Any, failure: str | None, **changed: Any) -> Record:
+        """Decide, given what came of the query."""
+        if (record := self.record(id)) is not None:  # another caller tired of waiting for us
+            return record
+        if id not in self.replica.asking:
+            raise ExpiredError(f"the decision {id} expired while its expert was asked; try again")
+        plan, asked = self.replica.asking[id]
+        inputs = {key: value for key, value in asked.items() if key != "deadline"}
+        return self._finish(plan, inputs | changed | without_none(answer=answer, failure=failure))
+
+    def observe(self, id: str, parts: dict[str, Any]) -> Record:
+        """Record the parts that are new. Repeats are judged by the journal, which forgets none."""
+        if (record := self.record(id)) is None:
+            raise NotFoundError(f"there is no decision {quoted(id)}; use the id that it came with")
+        if {"cost", "reward"} <= parts.keys():
+            raise InputError("give a cost or a reward, not both; a reward is minus a cost")
+        if not parts:
+            raise InputError("an outcome needs a context, a cost, a reward or the applied arm")
+        if new := self._new_parts(record, parts):
+            if self.replica.agent.state(id) in (None, "expired"):
+                raise ExpiredError(
+                    f"the decision {id} has expired, and nothing is learned from it; "
+                    "to wait longer for outcomes, raise expiry or memory in the config"
+                )
+            self.replica.agent.check_outcome(id, **new)
+            self.write("observed", id, new)
+        return replace(record, outcome=dict(record.outcome))
+
+    def _new_parts(self, record: Record, parts: dict[str, Any]) -> dict[str, Any]:
+        known = dict(record.outcome)
+        if record.reward is not None:
+            known |= {"reward": record.reward, "cost": -record.reward}
+            complete = "context" in known or "context" in record.decided.body
+            if complete or self.replica.is_learned(record.id):
+                known["applied"] = record.applied
+        for name in parts.keys() & known.keys():
+            if parts[name] != known[name]:
+                late = name == "applied" and name not in record.outcome
+                raise ConflictError(
+                    f"{name} is already {quoted(known[name], 60)} for the decision {record.id}, "
+                    f"and cannot be changed; send {'it with the cost' if late else 'one value'}"
+                )
+        return {name: value for name, value in parts.items() if name not in known}
+
+    def _finish(self, plan: Plan, body: dict[str, Any]) -> Record:
+        decision = self.replica.finish(plan, body)
+        explanation = decision.explain()
+        chosen = {
+            "arm": decision.arm,
+            "probability": decision.probability,
+            "queried": decision.queried,
+            "explanation": explanation.to_dict(),
+        }
+        self._append("decided", str(plan.id), body | chosen)
+        return self._records[str(plan.id)]
+
+    def _append(self, kind: Kind, id: str | None, body: dict[str, Any]) -> Entry:
+        entry = Entry(self.replica.seq + 1, time.time(), kind, id, body)
+        self.replica.seq, self.replica.time = entry.seq, entry.time
+        self.entries.append(entry)
+        gather([entry], self._records)
+        return entry
+
+
+def without_none(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}

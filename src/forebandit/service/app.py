@@ -1,0 +1,126 @@
+"""The routes."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from importlib.metadata import version
+from typing import Annotated, Any
+
+from anyio import CapacityLimiter, to_thread
+from fastapi import FastAPI, Path, Response
+from fastapi.responses import HTMLResponse, PlainTextResponse
+from prometheus_client import generate_latest
+from pydantic_core import to_json
+
+from forebandit.errors import InputError
+from forebandit.live import DecisionRequest, Deployment, Outcome
+from forebandit.live.messages import ID_PATTERN, MAX_TEXT
+from forebandit.live.records import Record
+from forebandit.live.runner import Runner
+from forebandit.service import schemas
+from forebandit.service.gate import Gate
+from forebandit.service.metrics import Metrics
+from forebandit.service.page import Page
+from forebandit.service.problems import RESPONSES, handle_errors, status_of
+from forebandit.sources.text import printable
+
+_THREADS_PER_AGENT = 32
+Name = Annotated[str, Path(description="An agent in the config.", examples=["default"])]
+Id = Annotated[str, Path(max_length=MAX_TEXT, pattern=ID_PATTERN)]
+
+
+def create_app(deployment: Deployment, token: str | None = None) -> FastAPI:
+    """The service for `deployment`, whose agents have been started."""
+    app = FastAPI(
+        title="forebandit",
+        summary="Decisions now, outcomes later. What is acknowledged is stored.",
+        version=version("forebandit"),
+        docs_url=None,  # those pages load scripts from elsewhere
+        redoc_url=None,
+        redirect_slashes=False,
+        responses=RESPONSES,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.add_middleware(Gate, token=token)
+    handle_errors(app)
+    metrics = Metrics(deployment)
+    _add_agent_routes(app, deployment, metrics)
+    _add_operator_routes(app, deployment, metrics)
+    if token is not None:
+        described = app.openapi()
+        schemes = {"token": {"type": "http", "scheme": "bearer"}}
+        described["components"]["securitySchemes"], described["security"] = schemes, [{"token": []}]
+        described["paths"]["/healthz"]["get"]["security"] = []
+    return app
+
+
+def _add_agent_routes(app: FastAPI, deployment: Deployment, metrics: Metrics) -> None:
+    # Threads are rationed by agent, so one whose expert hangs cannot use up the others'.
+    rations: dict[str, CapacityLimiter] = defaultdict(lambda: CapacityLimiter(_THREADS_PER_AGENT))
+    timers = {name: metrics.seconds.labels(name) for name in ("decide", "observe", "read", "batch")}
+
+    async def reply(operation: str, name: str, work: Callable[[Runner], Any]) -> Response:
+        runner, start = deployment.runner(name), time.perf_counter()
+        try:
+            result = await to_thread.run_sync(work, runner, limiter=rations[runner.name])
+        finally:
+            timers[operation].observe(time.perf_counter() - start)
+        return Response(to_json(result, inf_nan_mode="null"), media_type="application/json")
+
+    @app.post("/v1/agents/{name}/decisions", response_model=schemas.Decision)
+    async def decide(name: Name, request: DecisionRequest | None = None) -> Response:
+        """Choose an arm. Without a context, the agent acts on its forecast."""
+        return await reply("decide", name, lambda runner: runner.decide(request).answer())
+
+    @app.post("/v1/agents/{name}/decisions/{id}/outcome", response_model=schemas.Receipt)
+    async def observe(name: Name, id: Id, outcome: Outcome) -> Response:
+        """Record parts of an outcome. A repeat changes nothing."""
+        return await reply("observe", name, lambda runner: _receipt(runner.observe(id, outcome)))
+
+    @app.get("/v1/agents/{name}/decisions/{id}", response_model=schemas.FullDecision)
+    async def read_decision(name: Name, id: Id) -> Response:
+        """A decision, its reasons and its outcome."""
+        return await reply("read", name, lambda runner: runner.record(id).to_dict())
+
+    @app.post("/v1/agents/{name}/batch", response_model=schemas.BatchResults)
+    async def batch(name: Name, items: schemas.Batch) -> Response:
+        """Many outcomes and decisions in one request."""
+        return await reply("batch", name, lambda runner: _run_batch(runner, items))
+
+
+def _add_operator_routes(app: FastAPI, deployment: Deployment, metrics: Metrics) -> None:
+    page, one_page = Page(deployment), CapacityLimiter(1)
+
+    @app.get("/healthz", response_model=schemas.Health)
+    def health() -> dict[str, str]:
+        """200 while the database answers. It needs no token."""
+        deployment.database.ping()
+        return {"status": "ok"}
+
+    @app.get("/metrics", response_class=PlainTextResponse)
+    def read_metrics() -> Response:
+        """For Prometheus."""
+        return Response(generate_latest(metrics.registry), media_type="text/plain; version=0.0.4")
+
+    @app.get("/", response_class=HTMLResponse)
+    async def status_page(agent: str = "default") -> str:
+        """A read-only page for people."""
+        return await to_thread.run_sync(page.render, agent, limiter=one_page)
+
+
+def _receipt(record: Record) -> dict[str, Any]:
+    return {"id": record.id, "outcome": record.outcome}
+
+
+def _run_batch(runner: Runner, items: schemas.Batch) -> dict[str, Any]:
+    def shown(result: Record | InputError, show: Callable[[Record], Any]) -> Any:
+        if isinstance(result, Record):
+            return show(result)
+        return {"status": status_of(result), "detail": printable(str(result))}
+
+    results = runner.batch([(each.id, each) for each in items.outcomes], items.decisions)
+    split = len(items.outcomes)
+    return {
+        "outcomes": [shown(result, _receipt) for result in results[:split]],
+        "decisions": [shown(result, Record.answer) for result in results[split:]],
+    }

@@ -1,0 +1,69 @@
+"""Prometheus metrics. Counts come from the journal, so all processes report the same ones."""
+
+from collections.abc import Iterator
+
+from prometheus_client import CollectorRegistry, Histogram, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from forebandit.live import Deployment
+from forebandit.live.errors import StorageError
+from forebandit.live.status import Status
+
+_COUNTERS = {
+    "decisions": "Decisions made.",
+    "learned": "Decisions whose outcome has been learned.",
+    "queries": "Queries charged to the budget.",
+    "expert_failures": "Queries that got no usable answer.",
+    "apply_failures": "Runs of the apply command that failed.",
+    "held": "Ticks that held the arm, on stale data or after downtime.",
+}
+_GAUGES = {
+    "pending": ("pending_decisions", "Decisions that await their outcome."),
+    "expired": ("expired_decisions", "Decisions that expired without an outcome."),
+    "remaining": ("remaining_queries", "Queries open to the next round."),
+}
+
+
+class Metrics(Collector):
+    def __init__(self, deployment: Deployment) -> None:
+        self._deployment = deployment
+        self.registry = CollectorRegistry()
+        self.registry.register(self)
+        ProcessCollector(registry=self.registry)
+        self.seconds = Histogram(
+            "forebandit_request_duration_seconds",
+            "Time that this process took to decide or to record.",
+            ["operation"],
+            registry=self.registry,
+            buckets=(0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 10),
+        )
+
+    def collect(self) -> Iterator[Metric]:
+        try:
+            statuses = self._deployment.statuses()
+        except StorageError:
+            statuses = []
+        yield GaugeMetricFamily("forebandit_database_up", "1 if it can be read.", bool(statuses))
+        for name, meaning in _COUNTERS.items():
+            counter = CounterMetricFamily(f"forebandit_{name}", meaning, labels=["agent"])
+            yield _filled(counter, statuses, name)
+        for field, (name, meaning) in _GAUGES.items():
+            gauge = GaugeMetricFamily(f"forebandit_{name}", meaning, labels=["agent"])
+            yield _filled(gauge, statuses, field)
+        for field in ("current", "pinned"):
+            name, meaning = f"forebandit_{field}_arm", f"1 for the {field} arm."
+            gauge = GaugeMetricFamily(name, meaning, labels=["agent", "arm"])
+            for status in statuses:
+                if (arm := getattr(status, field)) is not None:
+                    gauge.add_metric([status.agent, arm], 1)
+            yield gauge
+
+
+def _filled(
+    family: CounterMetricFamily | GaugeMetricFamily, statuses: list[Status], field: str
+) -> Metric:
+    for status in statuses:
+        if (value := getattr(status, field)) is not None:
+            family.add_metric([status.agent], value)
+    return family

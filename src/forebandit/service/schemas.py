@@ -1,0 +1,61 @@
+"""The shapes of batches and of replies, as the OpenAPI description shows them."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from forebandit.live.messages import DecisionRequest, Id, Message, Outcome
+
+MAX_BATCH = 1_000
+
+
+class NamedOutcome(Outcome):
+    id: Id
+
+
+class Batch(Message):
+    """The outcomes are recorded first. Each item succeeds or fails by itself."""
+
+    outcomes: list[NamedOutcome] = Field([], max_length=MAX_BATCH, fail_fast=True)
+    decisions: list[DecisionRequest] = Field([], max_length=MAX_BATCH, fail_fast=True)
+
+
+class Problem(BaseModel):
+    detail: str = Field(description="The field at fault, the cause and the remedy.")
+
+
+class Refusal(Problem):
+    status: int = Field(description="What the item would have got as a request of its own.")
+
+
+class Decision(BaseModel):
+    id: str
+    arm: str
+    probability: float = Field(description="The chance that this arm had, after the guards.")
+    probabilities: dict[str, float]
+    forecast: Any = Field(description="The free forecast; null if the context was given.")
+    queried: bool = Field(description="Whether the expert was asked.")
+    time: datetime
+
+
+class Receipt(BaseModel):
+    id: str
+    outcome: Outcome = Field(description="Every part that has been recorded.")
+
+
+class FullDecision(Decision):
+    context: Any = Field(description="As given with the request.")
+    held: Literal["stale", "missed"] | None = Field(description="Why a tick kept the arm.")
+    explanation: dict[str, Any]
+    apply: dict[str, Any] | None = Field(description="The last run of the apply command.")
+    outcome: Outcome | None = Field(description="Null until there is one.")
+
+
+class BatchResults(BaseModel):
+    outcomes: list[Receipt | Refusal]
+    decisions: list[Decision | Refusal]
+
+
+class Health(BaseModel):
+    status: Literal["ok"]

@@ -1,0 +1,106 @@
+import json
+import os
+import signal
+import time
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+
+import httpx
+import pytest
+import sqlalchemy as sa
+
+from forebandit import state
+from forebandit.live.journal import Journal
+from forebandit.live.replica import Replica
+from tests.live.postgres import free_port
+
+START = datetime(2024, 5, 1, tzinfo=UTC)
+DECISIONS = "/v1/agents/default/decisions"
+ARMS = 'arms = ["a", "b", "c"]\n'
+both = pytest.mark.parametrize("location", ["sqlite", "postgres"], indirect=True)
+
+
+def hour(number):
+    return START + timedelta(hours=number)
+
+
+def command(script):
+    return f"command = {json.dumps(['sh', '-c', script, 'sh', '{arm}'])}\n"
+
+
+def entries(deployment, agent="default"):
+    with deployment.database.reading() as connection:
+        return list(Journal(connection, agent).entries())
+
+
+def execute(deployment, statement):
+    with deployment.database.reading() as connection:
+        result = connection.execute(sa.text(statement))
+        return result.all() if result.returns_rows else None
+
+
+def in_memory(deployment):
+    with deployment.runner().store.looking() as replica:
+        return replica
+
+
+def replayed(deployment):
+    """The agent from the whole journal, without a snapshot."""
+    replica = Replica()
+    for entry in entries(deployment):
+        replica.replay(entry)
+    return replica
+
+
+def behaviour(replica, context=5.0):
+    """Beliefs, accounts and the next choices, to the last bit."""
+    agent = state.loads(state.dumps(replica)).agent
+    estimate = agent.estimate(context)
+    facts = [estimate.mean.tolist(), estimate.std.tolist(), agent.spent, agent.pending]
+    for step in range(5):
+        decision = agent.decide(id=f"next {step}")
+        facts += [decision.arm, decision.probability, decision.queried]
+    return facts, +replica.counts, replica.seq
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.02)
+    return found
+
+
+class Server:
+    """`forebandit serve` in a process of its own."""
+
+    def __init__(self, nursery, config, env):
+        self.port, self.pid, self._nursery = free_port(), None, nursery
+        self.url, self.log = f"http://127.0.0.1:{self.port}", config.with_name(f"{self.port}.log")
+        self._order = {"config": str(config), "port": self.port, "log": str(self.log), "env": env}
+        self.client = httpx.Client(base_url=self.url, timeout=120, trust_env=False, verify=False)
+        self.get, self.post = self.client.get, self.client.post
+
+    def start(self, wait=True):
+        print(json.dumps(self._order), file=self._nursery.stdin, flush=True)
+        self.pid = int(self._nursery.stdout.readline())
+        if wait:
+            wait_for(self._answers)
+        return self
+
+    def kill(self):
+        if self.pid is not None:
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, signal.SIGKILL)
+            wait_for(lambda: not self._alive())
+            self.pid = None
+
+    def _alive(self):
+        with suppress(ProcessLookupError):
+            os.kill(self.pid, 0)
+            return True
+
+    def _answers(self):
+        assert self._alive(), self.log.read_text()
+        with suppress(httpx.TransportError):
+            return self.get("/healthz").is_success

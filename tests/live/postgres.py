@@ -1,0 +1,79 @@
+"""A real PostgreSQL server on loopback, in a temporary folder. The benchmarks use it too."""
+
+import itertools
+import os
+import pwd
+import shutil
+import socket
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+PASSWORD = "hunter2-Secret"
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def binaries():
+    on_path = shutil.which("pg_ctl")
+    found = sorted(Path("/usr/lib/postgresql").glob("*/bin/pg_ctl")) or [on_path]
+    return found[-1] and Path(found[-1]).parent
+
+
+class Postgres:
+    def __init__(self, folder):
+        self.folder, self.port, self._numbers = folder, free_port(), itertools.count()
+        self._user = {}
+        if os.geteuid() == 0:  # PostgreSQL refuses to run as root
+            nobody = pwd.getpwnam("nobody")
+            os.chown(folder, nobody.pw_uid, nobody.pw_gid)
+            self._user = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+        (folder / "password").write_text(PASSWORD)
+        (folder / "password").chmod(0o644)
+        self._run(
+            "initdb", "-Ddata", "-Ubandit", "--pwfile=password", "--auth=scram-sha-256",
+            "--no-sync", "--encoding=UTF8", "--no-locale",
+        )  # fmt: skip
+
+    def start(self):
+        options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories=''"
+        self._run("pg_ctl", "-Ddata", "-llog", "-w", "-o", options, "start")
+
+    def crash(self):
+        self._run("pg_ctl", "-Ddata", "-mimmediate", "-w", "stop")
+
+    def url(self, name="postgres", password=PASSWORD):
+        return f"postgresql://bandit:{password}@127.0.0.1:{self.port}/{name}"
+
+    def new_database(self):
+        name = f"test{next(self._numbers)}"
+        self.execute(f"CREATE DATABASE {name}")
+        return self.url(name)
+
+    def execute(self, statement):
+        import psycopg
+
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            connection.execute(statement)
+
+    def _run(self, program, *arguments):
+        command = [binaries() / program, *arguments]
+        subprocess.run(
+            command, cwd=self.folder, check=True, stdout=subprocess.DEVNULL, **self._user
+        )
+
+
+@contextmanager
+def running_postgres():
+    with tempfile.TemporaryDirectory() as folder:
+        server = Postgres(Path(folder))
+        server.start()
+        try:
+            yield server
+        finally:
+            server.crash()

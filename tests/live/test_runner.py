@@ -1,0 +1,241 @@
+"""Decisions, outcomes and storage, through the library."""
+
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from hypothesis import given
+from hypothesis import strategies as st
+
+import forebandit as fb
+from forebandit.live import DecisionRequest, Deployment, Outcome, read_decisions, store, tables
+from forebandit.live.errors import ConflictError, ExpiredError, NotFoundError, StorageError
+from tests.live.helpers import (
+    ARMS,
+    behaviour,
+    both,
+    command,
+    entries,
+    execute,
+    in_memory,
+    replayed,
+    wait_for,
+)  # fmt: skip
+
+
+def play(runner, rounds):
+    for step in range(rounds):
+        record = runner.decide()
+        runner.observe(record.id, Outcome(context=step % 7, cost=step % 7 + (record.arm != "b")))
+
+
+@both
+def test_migrations_make_the_declared_tables(deploy):
+    deployment = deploy()
+    deployment.start()
+    with deployment.database.reading() as connection:
+        options = {"version_table": tables.VERSION_TABLE}
+        context = MigrationContext.configure(connection, opts=options)
+        assert compare_metadata(context, tables.metadata) == []
+        assert context.get_current_revision() == tables.REVISION
+
+
+@both
+def test_many_may_create_the_database_at_once(deploy):
+    deployments = [deploy() for _ in range(6)]
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(lambda each: each.start().decide(), deployments))
+    assert [entry.kind for entry in entries(deploy())] == ["configured"] + ["decided"] * 6
+
+
+def test_a_later_schema_is_refused(deploy):
+    deployment = deploy()
+    deployment.start()
+    execute(deployment, "UPDATE forebandit_version SET version_num = '9999'")
+    with pytest.raises(StorageError, match="later release"):
+        deploy().start()
+
+
+def test_it_chooses_as_the_plain_agent_does(deploy):
+    runner, agent = deploy(ARMS + "seed = 4").start(), fb.Agent(["a", "b", "c"], seed=4)
+    for step in range(80):
+        record, decision = runner.decide(), agent.decide()
+        assert (record.arm, record.probability) == (decision.arm, decision.probability)
+        parts = {"context": step % 7, "cost": step % 7 + (record.arm != "b")}
+        runner.observe(record.id, Outcome(**parts))
+        agent.observe(decision.id, **parts)
+
+
+@both
+def test_snapshot_and_replay_give_the_model_in_memory(deploy, monkeypatch):
+    monkeypatch.setattr(store, "SNAPSHOT_EVERY", 50)
+    first = deploy(ARMS + "[agents.default.expert]\n" + command("echo 3"))
+    play(first.start(), 70)
+    ((seq,),) = execute(first, "SELECT seq FROM forebandit_snapshots")
+    assert 100 <= seq < in_memory(first).seq
+    assert in_memory(first).agent.spent > 0
+    assert (
+        behaviour(in_memory(first)) == behaviour(in_memory(deploy())) == behaviour(replayed(first))
+    )
+    execute(first, f"UPDATE forebandit_journal SET body = 'unread' WHERE seq < {seq}")
+    assert behaviour(in_memory(deploy())) == behaviour(in_memory(first))
+
+
+def test_a_damaged_snapshot_is_rebuilt_and_a_hole_is_reported(deploy, monkeypatch):
+    monkeypatch.setattr(store, "SNAPSHOT_EVERY", 10)
+    first = deploy()
+    play(first.start(), 12)
+    execute(first, "UPDATE forebandit_snapshots SET state = x'00'")
+    assert behaviour(in_memory(deploy())) == behaviour(in_memory(first))
+    execute(first, "DELETE FROM forebandit_journal WHERE seq = 5")
+    with pytest.raises(StorageError, match=r"entry 6.*missing"):
+        deploy().start()
+
+
+@both
+def test_memory_follows_a_database_that_was_restored(deploy):
+    deployment = deploy()
+    play(runner := deployment.start(), 10)
+    execute(deployment, "DELETE FROM forebandit_journal WHERE seq > 7")
+    runner.decide()
+    assert deployment.status().decisions == 4
+    assert behaviour(in_memory(deployment)) == behaviour(replayed(deployment))
+
+
+@both
+def test_parts_come_late_twice_and_at_another_process(deploy):
+    one, other = deploy(), deploy()
+    ids = [one.start().decide(DecisionRequest(id=f"d{n}")).id for n in range(3)]
+    for _ in range(2):
+        for id in reversed(ids):
+            other.start().observe(id, Outcome(cost=2.0))
+    assert (one.status().learned, in_memory(one).agent.policy.observations) == (3, 0)
+    for _ in range(2):
+        one.runner().observe("d1", Outcome(context=5, reward=-2.0))
+    assert in_memory(other).agent.policy.observations == 1
+    assert other.runner().record("d1").outcome == {"cost": 2.0, "context": 5}
+    assert len(entries(one)) == 1 + 3 + 3 + 1
+
+
+@pytest.mark.parametrize("part", [{"cost": 3.0}, {"reward": 2.0}, {"context": 6}, {"applied": "b"}])
+def test_a_conflict_changes_nothing_even_once_the_agent_has_forgotten(deploy, part):
+    deployment = deploy(ARMS + "memory = 2")
+    runner = deployment.start()
+    runner.decide(DecisionRequest(id="x", eligible=["a"]))
+    runner.observe("x", Outcome(context=5, cost=2.0))
+    for _ in range(2):
+        before = entries(deployment)
+        with pytest.raises(ConflictError, match=next(iter(part))):
+            runner.observe("x", Outcome(**part))
+        runner.observe("x", Outcome(context=5.0, cost=2, applied="a"))
+        assert entries(deployment) == before
+        play(runner, 3)
+
+
+def test_the_applied_arm_gets_the_credit(deploy):
+    deployment = deploy()
+    runner = deployment.start()
+    for ran, cost in [("b", 1.0), ("c", 9.0)] * 10:
+        record = runner.decide(DecisionRequest(context=1.0, eligible=["a"]))
+        runner.observe(record.id, Outcome(cost=cost, applied=ran))
+    _, b, c = in_memory(deployment).agent.estimate(1.0).mean
+    assert (b, c) == (pytest.approx(-1, abs=0.5), pytest.approx(-9, abs=0.5))
+
+
+def test_pending_decisions_are_bounded_and_expire_unlearned(deploy):
+    deployment = deploy(ARMS + "memory = 5")
+    runner = deployment.start()
+    ids = [runner.decide(DecisionRequest(context=1.0)).id for _ in range(12)]
+    with pytest.raises(ExpiredError, match="memory"):
+        runner.observe(ids[0], Outcome(cost=1.0))
+    with pytest.raises(NotFoundError):
+        runner.observe("unheard-of", Outcome(cost=1.0))
+    status = deployment.status()
+    assert (status.learned, status.pending, status.expired) == (0, 5, 7)
+    assert in_memory(deployment).agent.policy.observations == 0
+
+
+@both
+def test_the_query_is_charged_before_the_expert_runs(deploy, tmp_path):
+    script = "touch asked; until [ -e go ]; do sleep 0.05; done; echo x >> calls; echo 4"
+    expert = f"[agents.default.expert]\ntimeout = 120\n{command(script)}"
+    one, other = deploy(f'{ARMS}query = "always"\nbudget = 1\n{expert}'), deploy()
+    request = DecisionRequest(id="same")
+    with ThreadPoolExecutor(2) as pool:
+        first = pool.submit(one.start().decide, request)
+        wait_for((tmp_path / "asked").exists)
+        assert (other.status().queries, other.status().decisions) == (1, 0)
+        second = pool.submit(other.start().decide, request)
+        assert not other.runner().decide().queried
+        (tmp_path / "go").touch()
+    assert first.result().answer() == second.result().answer()
+    assert (tmp_path / "calls").read_text() == "x\n"
+    assert behaviour(in_memory(one)) == behaviour(in_memory(other)) == behaviour(replayed(one))
+
+
+def test_a_fault_in_one_job_spares_the_rest_of_its_commit(deploy):
+    deployment = deploy()
+    runner = deployment.start()
+
+    def faulty(transaction):
+        transaction.write("pinned", None, {"arm": "a"})
+        raise ZeroDivisionError
+
+    def decide(id):
+        return lambda transaction: runner.begin(transaction, id, {}), [id]
+
+    first, fault, last = runner.store.run_all([decide("x"), (faulty, []), decide("y")])
+    assert isinstance(fault.exception(), ZeroDivisionError)
+    assert [first.result().id, last.result().id] == [
+        each.decision for each in entries(deployment)[1:]
+    ]
+    assert deployment.status().pinned is None
+
+
+@both
+def test_read_decisions_streams_every_record_in_order(deploy, tmp_path):
+    deployment, path = deploy(), tmp_path / "forebandit.toml"
+    assert list(read_decisions(path)) == []
+    runner = deployment.start()
+    ids = [f"{number * 7919 % 1201}" for number in range(1201)]
+    runner.batch([], [DecisionRequest(id=id, context={"load": 2.0}) for id in ids])
+    runner.observe(ids[3], Outcome(context={"load": 9.0}, cost=2.5, applied="c"))
+    records = list(read_decisions(path))
+    assert [record.id for record in records] == ids
+    assert (records[3].context, records[3].reward, records[3].applied) == ({"load": 2.0}, -2.5, "c")
+    assert records[4].reward is None
+    assert records[4].probabilities[records[4].arms.index(records[4].arm)] == records[4].probability
+
+
+_STEP = st.tuples(
+    st.sampled_from(["decide", "known", "context", "cost", "applied", "pin", "restart"]),
+    st.sampled_from("wxyz"),
+    st.sampled_from([0.0, 1.0, 2.5, 1e200]),
+    st.sampled_from(["a", "b", "nope"]),
+)
+
+
+@given(st.lists(_STEP, min_size=10, max_size=40))
+def test_any_sequence_of_calls_leaves_memory_equal_to_the_journal(steps):
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "forebandit.toml")).write_text(f"[agents.default]\n{ARMS}memory = 3")
+        with Deployment(path) as one, Deployment(path) as other:
+            runner = one.start()
+            for action, id, number, arm in steps:
+                with suppress(fb.InputError):
+                    if action in ("decide", "known"):
+                        context = number if action == "known" else None
+                        runner.decide(DecisionRequest(id=id, context=context, eligible=[arm, "c"]))
+                    elif action == "pin":
+                        runner.pin(arm if number else None)
+                    elif action == "restart":
+                        runner = (one if number else other).start()
+                    else:
+                        runner.observe(
+                            id, Outcome(**{action: arm if action == "applied" else number})
+                        )
+            assert behaviour(in_memory(one)) == behaviour(replayed(one))
