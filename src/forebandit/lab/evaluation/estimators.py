@@ -13,7 +13,8 @@ ESTIMATORS = ("ips", "snips", "dm", "dr")
 FEW_ROWS = 30
 _THIN_SHARE = 0.1
 _UNTRIED_LIMIT = 0.01
-_WEIGHT_SLACK, _WEIGHT_LIMIT, _WEIGHT_SIGMAS = 0.02, 0.1, 4.0
+_WEIGHT_SLACK, _WEIGHT_LIMIT, _WEIGHT_SIGMAS = 0.02, 0.1, 5.0
+_BLOCK = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -66,15 +67,18 @@ def _mean(terms: Floats, freedom: float) -> Estimate:
     Importance weights make long tails, and a sample that missed the tail looks precise.
     """
     count, value = len(terms), float(terms.mean())
-    deviations = terms - value
-    if not (spread := math.sqrt(deviations @ deviations / max(count - 1, 1))):
+    if not (unit := float(terms.max() - terms.min())):
         return Estimate(value, value, value)
-    deviations /= spread
-    skew = float((deviations * deviations) @ deviations) / count**1.5
+    squares = cubes = 0.0
+    for start in range(0, count, _BLOCK):  # blocks stay in the cache
+        deviations = (terms[start : start + _BLOCK] - value) / unit
+        squared = deviations * deviations
+        squares, cubes = squares + float(squared.sum()), cubes + float(squared @ deviations)
+    skew = cubes / squares**1.5
     ends = float(stdtrit(max(freedom, 1.0), 0.975)) * np.array([-1.0, 1.0])
     if abs(skew) > 1e-6:
         ends = np.r_[ends, 3 / skew * (np.cbrt(1 + skew * (ends - skew / 6)) - 1)]
-    error = spread / math.sqrt(count)
+    error = unit * math.sqrt(squares / (count - 1) / count)
     return Estimate(value, value - error * float(ends.max()), value - error * float(ends.min()))
 
 

@@ -118,4 +118,5 @@ def pooled_saving(results: list[dict[str, Any]], period: timedelta) -> Interval:
     rounds = results[0]["rounds"]
     amounts = np.zeros((len(results), rounds))
     amounts[:, :: _stride(rounds, period)] = [result["savings"] for result in results]
-    return total(amounts, periods_a_day(period))
+    extra = total(-amounts, periods_a_day(period), learning=True)
+    return Interval(0.0 - extra.value, extra.margin)

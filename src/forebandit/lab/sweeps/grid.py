@@ -3,6 +3,7 @@
 import itertools
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import closing
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -136,10 +137,11 @@ def sweep(
     results: dict[str, dict[str, Any] | Failure] = dict(finished.results)
     resumed = sum(cell.key in results for cell in cells)
     left = list({cell.key: cell for cell in cells if cell.key not in results}.values())
-    for done, (cell, result) in enumerate(run_all(run_cell, left, jobs, scheduler), start=1):
-        results[cell.key] = result
-        if not isinstance(result, Failure):
-            finished.add(cell.key, result)
-        if progress:
-            progress(resumed + done, resumed + len(left))
+    with closing(run_all(run_cell, left, jobs, scheduler)) as finishing:
+        for done, (cell, result) in enumerate(finishing, start=1):
+            results[cell.key] = result
+            if not isinstance(result, Failure):
+                finished.add(cell.key, result)
+            if progress:
+                progress(resumed + done, resumed + len(left))
     return tabulate(cells, results, unread, resumed)

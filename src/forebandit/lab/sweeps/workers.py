@@ -3,7 +3,7 @@
 import concurrent.futures as futures
 import logging
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
@@ -17,6 +17,7 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _CONNECT_SECONDS = 10
+_IDLE_SECONDS = 20  # so that workers do not outlive a sweep that was killed
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
@@ -69,7 +70,9 @@ class _Processes:
         self._start()
 
     def _start(self) -> None:
-        self._executor = loky.ProcessPoolExecutor(self._count, env=_ONE_THREAD)
+        self._executor = loky.ProcessPoolExecutor(
+            self._count, timeout=_IDLE_SECONDS, env=_ONE_THREAD
+        )
 
     def submit(self, *call: Any) -> futures.Future[Any]:
         future: futures.Future[Any]
@@ -134,7 +137,7 @@ def check_place(jobs: int | None, scheduler: str | None) -> None:
 
 def run_all(
     work: Callable[[Task], Result], tasks: Sequence[Task], jobs: int | None, scheduler: str | None
-) -> Iterator[tuple[Task, Result | Failure]]:
+) -> Generator[tuple[Task, Result | Failure], None, None]:
     """Each task with its result, as they finish.
 
     When a worker dies, the tasks it may have taken with it run again one at a time. One that is

@@ -14,7 +14,8 @@ from forebandit.sources.logs.columns import CHANCES, CONTEXT
 from forebandit.sources.logs.fields import MAX_COLUMNS
 from forebandit.sources.tables import MAX_CELLS, Table
 
-TYPED = "typed"  # the form of a table whose text is known not to be numbers
+# Forms of table whose text is exact. In JSON it may still spell a number.
+TYPED, JSON = "typed", "JSON"
 _BATCH = 2000
 
 
@@ -163,7 +164,7 @@ def json_table(data: bytes, name: str) -> Table:
                     f"it is over the limit of {2 * MAX_COLUMNS:,} fields or {MAX_CELLS:,} cells; "
                     "keep fewer fields, or split it"
                 )
-        return Table(pl.concat(frames or [pl.DataFrame()], how="diagonal_relaxed"), name, TYPED)
+        return Table(pl.concat(frames or [pl.DataFrame()], how="diagonal_relaxed"), name, JSON)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, TypeError) as error:
         raise InputError(
             f"a field changes its shape between rows ({error!s:.80}); give it one shape"

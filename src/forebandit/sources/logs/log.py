@@ -153,7 +153,7 @@ def checked(log: Log, where: Callable[[int], str]) -> Log:
 
 def contexts_for(policy: "Policy", log: Log) -> Any:
     """The log's contexts in the form that `policy` has learned from, if they can be put so."""
-    fields, encoder = log.fields, getattr(policy, "_encoder", None)
+    fields, encoder = log.fields, getattr(policy, "encoder", None)
     if encoder is None or encoder.width is None:
         return log.contexts
     if encoder.width == 0:

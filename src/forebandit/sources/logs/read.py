@@ -8,6 +8,7 @@ import sys
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
 from typing import IO, Any
 
 from forebandit.errors import InputError, whole
@@ -19,16 +20,28 @@ MAX_LINE_BYTES = 16 << 20
 _HEAD_BYTES = 1 << 16
 _BOM, _GZIP, _PARQUET = b"\xef\xbb\xbf", b"\x1f\x8b", b"PAR1"
 # A label, or the start of an example of several lines. No table's header looks like these.
-_VW = re.compile(rb"\s*(\d+\s+)*(\d+:[^\s|:,;]+:[^\s|]*|\d+:[-+.\deE]+\s+\||shared\s*\||\|)")
+_VW = re.compile(rb"\s*(\d+\s+)*(\d+:[^\s|:,;]+:[^\s|]*|\d+:[-+.\deE]+\s+\||shared\s*\|)")
 _VW_LABEL = re.compile(rb"^\s*\d+:[-+.\deE]+:[.\deE-]+[^|\n]*\|", re.MULTILINE)
+_JSON = re.compile(rb"\s*+(?:(?:#|//)[^\r\n]*+\s*+)*+(\[\s*+)?\{")  # its reader refuses comments
 _DSJSON = re.compile(rb'"(_label_cost|_label_probability|_labelIndex|_multi)"\s*:')
 
 
+@dataclass(frozen=True)
+class _Options:
+    columns: dict[str, Any]
+    hash_width: int | None
+    decimal_comma: bool | None
+    sheet: str | None
+    arms_given: bool
+
+
 def _sparse_format(head: bytes) -> str | None:
-    if head.lstrip()[:1] == b"{":
+    if start := _JSON.match(head):
+        if start[1] and _DSJSON.search(head):
+            raise InputError("it is one JSON list, and dsjson has an event on each line; unpack it")
         return "dsjson" if _DSJSON.search(head) else None
-    is_bar_table = head.lstrip()[:1] == b"|"  # as Markdown draws one
-    return "vw" if (_VW.match(head) and not is_bar_table) or _VW_LABEL.search(head) else None
+    starts_unlabelled = head.lstrip()[:1] in (b"|", b"'")
+    return "vw" if _VW.match(head) or (starts_unlabelled and _VW_LABEL.search(head)) else None
 
 
 def _chunks(head: bytes, file: IO[bytes]) -> Iterator[bytes]:
@@ -43,9 +56,10 @@ def _chunks(head: bytes, file: IO[bytes]) -> Iterator[bytes]:
         yield chunk + rest
 
 
-def _read_sparse(form: str, chunks: Iterator[bytes], hash_width: int | None, **table: Any) -> Log:
-    for option in (name for name, value in table.items() if value is not None):
-        raise InputError(f"it is in the {form} format, which has no columns; leave out {option}")
+def _read_sparse(form: str, chunks: Iterator[bytes], options: _Options) -> Log:
+    for role in (role for role, name in options.columns.items() if name is not None):
+        raise InputError(f"the {form} format has no columns, so do not name one for the {role}")
+    hash_width = options.hash_width
     if form == "vw":
         from forebandit.sources.logs.vw import read_vw
 
@@ -59,20 +73,19 @@ def _read_sparse(form: str, chunks: Iterator[bytes], hash_width: int | None, **t
     return log
 
 
-def _read_table(table: Any, hash_width: int | None, **options: Any) -> Log:
+def _read_table(table: Any, options: _Options) -> Log:
     from forebandit.sources.logs.columns import Columns
     from forebandit.sources.logs.table import from_table
 
-    if hash_width is not None:
+    if options.hash_width is not None:
         raise InputError("only Vowpal Wabbit's formats are hashed; leave out the hash width")
-    decimal_comma, _ = options.pop("decimal_comma"), options.pop("sheet")
-    return from_table(table, Columns(**options), decimal_comma)
+    return from_table(table, Columns(**options.columns), options.decimal_comma, options.arms_given)
 
 
-def _read_file(file: IO[bytes], name: str, **options: Any) -> Log:
+def _read_file(file: IO[bytes], name: str, options: _Options) -> Log:
     head = file.read(_HEAD_BYTES).removeprefix(_BOM)
     if form := _sparse_format(head):  # these are streamed, so they have no limit of size
-        return _read_sparse(form, _chunks(head, file), **options)
+        return _read_sparse(form, _chunks(head, file), options)
 
     from forebandit.sources.content import MAX_BYTES, to_utf8
     from forebandit.sources.logs.frames import json_table, parquet_table
@@ -85,23 +98,23 @@ def _read_file(file: IO[bytes], name: str, **options: Any) -> Log:
     if not is_binary(data):
         data = to_utf8(data, name)
         if form := _sparse_format(data[:_HEAD_BYTES]):
-            return _read_sparse(form, _chunks(b"", io.BytesIO(data)), **options)
+            return _read_sparse(form, _chunks(b"", io.BytesIO(data)), options)
     if data.startswith(_PARQUET):
         table = parquet_table(data, name)
-    elif re.match(rb"\s*(\[\s*)?\{", data):
+    elif _JSON.match(data):
         table = json_table(data, name)
     else:
-        table = load_table(data, name, options["sheet"])
-    return _read_table(table, **options)
+        table = load_table(data, name, options.sheet)
+    return _read_table(table, options)
 
 
-def _read_path(path: str | os.PathLike[str], name: str, **options: Any) -> Log:
+def _read_path(path: str | os.PathLike[str], name: str, options: _Options) -> Log:
     try:
         with ExitStack() as stack:
             file: Any = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
             if file.peek(2).startswith(_GZIP):
                 file = stack.enter_context(gzip.open(file))
-            return _read_file(file, name, **options)
+            return _read_file(file, name, options)
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError("it is a damaged or cut-off gzip file; copy it again") from error
     except OSError as error:
@@ -137,18 +150,19 @@ def read_log(
     """
     if hash_width is not None:
         whole(hash_width, "the hash width", 2, MAX_COLUMNS)
-    options: dict[str, Any] = {"arm": arm, "reward": reward, "cost": cost, "context": context}
-    options |= {"probability": probability, "hash_width": hash_width}
-    options |= {"decimal_comma": decimal_comma, "sheet": sheet}
+    columns = {"arm": arm, "reward": reward, "cost": cost, "probability": probability}
+    options = _Options(
+        {**columns, "context": context}, hash_width, decimal_comma, sheet, arms is not None
+    )
     name = "the log"
     try:
         if isinstance(source, str | os.PathLike):
             name = "standard input" if source == "-" else printable(os.fspath(source))
-            log = _read_path(source, name, **options)
+            log = _read_path(source, name, options)
         else:
             from forebandit.sources.logs.frames import memory_table
 
-            log = _read_table(memory_table(source, name), **options)
+            log = _read_table(memory_table(source, name), options)
         return log if arms is None else log.with_arms(arms)
     except InputError as error:
         if str(error).startswith(name):

@@ -1,5 +1,7 @@
 """Logs with named columns: CSV, Parquet, JSON Lines and data frames."""
 
+import unicodedata
+
 import numpy as np
 import polars as pl
 
@@ -8,7 +10,7 @@ from forebandit.errors import InputError
 from forebandit.sources.column import stripped
 from forebandit.sources.logs.columns import CHANCES, CONTEXT, Columns, plain
 from forebandit.sources.logs.fields import MAX_COLUMNS, MAX_LEVELS, Category, Fields
-from forebandit.sources.logs.frames import TYPED
+from forebandit.sources.logs.frames import JSON, TYPED
 from forebandit.sources.logs.log import MAX_ARMS, Log, as_arms, checked, left_out
 from forebandit.sources.numbers import looks_numeric, read_numbers
 from forebandit.sources.tables import Table
@@ -60,7 +62,7 @@ class _Cells:
         if len(spellings := cells.unique()) > 4 * most:
             return None
         names = spellings.to_list()
-        if self._table.form != TYPED:
+        if self._table.form not in (TYPED, JSON):
             names = [_unguarded(name) for name in stripped(spellings).fill_null("")]
         levels, codes = np.unique(np.array(names, object), return_inverse=True)
         spelling_of = cells.cast(pl.Enum(spellings)).to_physical().to_numpy()
@@ -73,14 +75,17 @@ class _Cells:
             return self.numbers(name)
         if cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
             return None
-        if self._table.form != TYPED and looks_numeric(cells):
+        form = self._table.form
+        if form == TYPED or (form == JSON and name.startswith(CONTEXT)):
+            return self.category(name, MAX_LEVELS)
+        if looks_numeric(cells):
             try:
                 return self.numbers(name)
             except InputError:
                 labels = cells.str.contains(r"[^\d\s.,-]").any()  # such as 1, 2, 3 and 4+
                 if not labels or cells.n_unique() > _FEW_LEVELS:
                     raise
-        elif self._table.form != TYPED and self._is_truth(cells.unique()):
+        elif self._is_truth(cells.unique()):
             return self.numbers(name)
         return self.category(name, MAX_LEVELS)
 
@@ -138,7 +143,18 @@ def _arms(cells: _Cells, column: str) -> Category:
     return found
 
 
-def from_table(table: Table, given: Columns, decimal_comma: bool | None) -> Log:
+def _refuse_lookalikes(names: list[str]) -> None:
+    seen: dict[str, str] = {}
+    for name in names:
+        other = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().strip(" ."), name)
+        if other != name:
+            raise InputError(
+                f"the arms {other!a:.60} and {name!a:.60} look like one arm spelled two ways; "
+                "correct it, or list both in --arms"
+            )
+
+
+def from_table(table: Table, given: Columns, decimal_comma: bool | None, arms_given: bool) -> Log:
     columns, cells = given.found_in(table), _Cells(table, decimal_comma)
     arm, outcome = str(columns.arm), str(columns.reward or columns.cost)
     named = _arms(cells, arm)
@@ -167,6 +183,8 @@ def from_table(table: Table, given: Columns, decimal_comma: bool | None) -> Log:
         {level for level in named.levels if level},
         key=lambda level: (len(level) * level.isdecimal(), level),
     )
+    if not (arms_given or listed_arms):
+        _refuse_lookalikes(names)
     places = {name: place for place, name in enumerate(names)}
     chosen = np.array([places.get(level, -1) for level in named.levels], np.int64)[
         named.codes[keep]

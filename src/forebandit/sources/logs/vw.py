@@ -83,6 +83,11 @@ def _multiple_lines(actions: Floats) -> _Layout:
     first_actions = (firsts + shared[firsts])[examples]
     sizes = np.bincount(example[filled & ~shared], minlength=len(firsts))[examples]
     arms = int(sizes.max(initial=1))
+    if arms == 1 and len(labelled):
+        raise InputError(
+            "each of its examples has one action. In the one-line format actions count from 1, "
+            "and no line is shared"
+        )
     check_arm_count(arms)
     rows = np.repeat(np.arange(len(sizes)), sizes)
     places = np.arange(len(rows)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
@@ -100,8 +105,10 @@ def _is_multiline(actions: Floats) -> bool:
     if not blank.any() or not (actions == UNLABELLED).any():
         return False
     # Some writers label the chosen line with its own number, and have no shared line.
-    groups = np.cumsum(blank)[actions > 0]
-    return len(groups) > 1 and bool((groups[1:] != groups[:-1]).all())
+    groups = np.cumsum(blank)
+    labels = np.bincount(groups, actions > 0)
+    sizes = np.bincount(groups, ~blank)[labels > 0]
+    return len(sizes) > 1 and bool(labels.max() == 1 and sizes.min() > 1)
 
 
 def read_vw(chunks: Iterator[bytes], hash_width: int | None) -> Log:

@@ -1,0 +1,190 @@
+"""Logs, off-policy evaluation and sweeps."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import tracemalloc
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import vowpalwabbit
+
+import forebandit as fb
+from benchmarks.harness import Row, seconds
+from benchmarks.simulated_logs import SETS, World, bias_in_errors, coverage, trials
+from forebandit.live import DecisionRequest, Deployment, Outcome, read_decisions
+from forebandit.sources.logs import write_log
+
+MILLION, ARMS, WIDTH = 1_000_000, 5, 10
+
+
+def _frame(rows: int, arms: int = ARMS, width: int = WIDTH) -> pl.DataFrame:
+    rng = np.random.default_rng(0)
+    contexts, arm = rng.normal(size=(rows, width)).round(4), rng.integers(arms, size=rows)
+    cost = (contexts[np.arange(rows), arm % width] < rng.normal(size=rows)).astype(int)
+    fields = {f"f{i}": contexts[:, i] for i in range(width)}
+    return pl.DataFrame({"arm": arm + 1, "cost": cost, "probability": 1 / arms, **fields})
+
+
+def _write(frame: pl.DataFrame, path: Path, template: str, *columns: str) -> Path:
+    text = frame.select(pl.format(template, *columns))
+    text.write_csv(path, include_header=False, quote_style="never")
+    return path
+
+
+def _as_vw(frame: pl.DataFrame, path: Path, judged: bool = False) -> Path:
+    """With `judged`, each line starts with the action to evaluate, which `vw --eval` needs."""
+    template = "{} " * judged + "{}:{}:{} | " + " ".join(f"{f}:{{}}" for f in frame.columns[3:])
+    guess = pl.Series("guess", np.random.default_rng(1).integers(1, ARMS + 1, len(frame)))
+    return _write(frame.with_columns(guess), path, template, *["guess"] * judged, *frame.columns)
+
+
+def _as_dsjson(frame: pl.DataFrame, path: Path) -> Path:
+    actions = [{"_tag": f"arm{arm}", "a": {"id": f"arm{arm}"}} for arm in range(ARMS)]
+    frame.select(
+        _label_cost="cost", _label_probability="probability", _label_Action="arm",
+        _labelIndex=pl.col("arm") - 1, a=pl.lit(list(range(1, ARMS + 1))),
+        c=pl.struct(u=pl.struct(frame.columns[3:]), _multi=pl.lit(actions)),
+        p=pl.lit([1 / ARMS] * ARMS),
+    ).write_ndjson(path)  # fmt: skip
+    return path
+
+
+def _vw(options: str, path: Path) -> float:
+    """Vowpal Wabbit's own driver over the file, with its parser thread, in this process."""
+
+    def work() -> None:
+        workspace = vowpalwabbit.Workspace(f"{options} --quiet -d {path}")
+        workspace.finish()
+        assert workspace.get_weighted_examples() > 0
+
+    return seconds(work)
+
+
+def _command(*arguments: object, repeats: int = 3) -> float:
+    command = [sys.executable, "-m", *map(str, arguments)]
+    return seconds(partial(subprocess.run, command, check=True, capture_output=True), repeats)
+
+
+def _evaluate(source: object, *policies: str) -> None:
+    fb.evaluate(fb.read_log(source), list(policies))
+
+
+def _peak_bytes(path: Path) -> int:
+    tracemalloc.start()
+    _evaluate(path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def _speed(folder: Path) -> Iterator[Row]:
+    frame, peer = _frame(MILLION), f"vw --cb {ARMS} --eval"
+    log, judged = _as_vw(frame, folder / "a.vw"), _as_vw(frame, folder / "judged.vw", True)
+    part = _as_vw(frame.head(MILLION // 10), folder / "part.vw")
+    _evaluate(part)
+    ours, theirs = seconds(partial(_evaluate, log)), _vw(peer[3:], judged)
+    yield Row("evaluate, 1M rows of VW text, library", "s", ours, peer, theirs, 2.0)
+    ours = _command("forebandit", "evaluate", log, "--json")
+    theirs = _command("vowpalwabbit", *peer.split()[1:], "--quiet", "-d", judged)
+    yield Row("evaluate, 1M rows of VW text, command with start-up", "s", ours, peer, theirs)
+    small = _as_vw(frame.head(1000), folder / "small.vw", True)
+    ours = seconds(partial(_evaluate, _as_vw(frame.head(1000), folder / "b.vw")))
+    yield Row("evaluate, 1,000 rows of VW text", "ms", 1e3 * ours, peer, 1e3 * _vw(peer[3:], small))
+    per_row = _peak_bytes(log) / MILLION, _peak_bytes(part) / (MILLION // 10)
+    yield Row(
+        "evaluate, peak memory at 1M rows", "bytes a row", per_row[0], "at 100k", per_row[1], 1
+    )
+
+    frame.write_csv(folder / "a.csv")
+    frame.write_parquet(folder / "a.parquet")
+    theirs = _vw(peer[3:], judged)
+    for name, source in (("CSV", folder / "a.csv"), ("Parquet", folder / "a.parquet")):
+        ours = seconds(partial(_evaluate, source))
+        yield Row(f"evaluate, 1M rows of {name}", "s", ours, f"{peer}, text", theirs)
+    frame = frame.head(MILLION // 10)
+    frame.write_ndjson(folder / "a.jsonl")
+    ours = seconds(partial(_evaluate, folder / "a.jsonl"))
+    theirs = seconds(partial(pl.read_ndjson, folder / "a.jsonl", infer_schema_length=None))
+    yield Row("evaluate, 100k rows of JSON Lines", "s", ours, "polars, reading only", theirs)
+    events = _as_dsjson(frame, folder / "a.dsjson")
+    ours, theirs = seconds(partial(_evaluate, events)), _vw("--cb_adf --dsjson -t", events)
+    yield Row("evaluate, 100k rows of dsjson", "s", ours, "vw --cb_adf --dsjson -t", theirs)
+
+    rng = np.random.default_rng(0)
+    words = {f"w{i}": rng.zipf(1.3, len(frame)) % 50_000 for i in range(30)}
+    sparse = frame.with_columns(**words)
+    template = "{}:{}:{} | " + " ".join(["w{}"] * len(words))
+    text = _write(sparse, folder / "words.vw", template, *frame.columns[:3], *words)
+    _write(sparse, judged, "{} " + template, "arm", *frame.columns[:3], *words)
+    ours = seconds(partial(_evaluate, text))
+    yield Row("evaluate, 100k rows of 30 sparse words", "s", ours, peer, _vw(peer[3:], judged))
+
+    _evaluate(frame.head(500), "linear-ucb")
+    ours, learner = seconds(partial(_evaluate, part, "linear-ucb")), f"vw --cb_explore {ARMS}"
+    yield Row("replay linear-ucb, 100k rows", "s", ours, learner, _vw(learner[3:], part))
+    ours = seconds(lambda: fb.warm_start(fb.LinearUCB(range(1, ARMS + 1)), fb.read_log(part)))
+    yield Row("warm start linear-ucb, 100k rows", "s", ours, "vw --cb 5", _vw("--cb 5", part))
+    for arms, width in ((1000, 10), (5, 256)):
+        wide = _as_vw(_frame(50_000, arms, width), log)
+        _as_vw(_frame(50_000, arms, width), judged, True)
+        ours, theirs = seconds(partial(_evaluate, wide)), _vw(f"--cb {arms} --eval", judged)
+        yield Row(f"evaluate, 50k rows, {arms} arms, {width} wide", "s", ours, "vw --eval", theirs)
+
+
+def _accuracy(data: Path) -> Iterator[Row]:
+    for name in SETS:
+        found = trials(World.of(data / "classification" / name), logs=1000, rows=2000)
+        for estimator in ("ips", "dr"):
+            errors, case = found["target", estimator], f"{estimator}, {name.partition('.')[0]}"
+            missed = 100 * (1 - coverage(errors))
+            yield Row(f"{case}: intervals that miss", "%", missed, "nominal", 5.0)
+            yield Row(f"{case}: size of bias", "standard errors", abs(bias_in_errors(errors)))
+    found_ips = fb.evaluate(fb.read_log(data / "logs/obd_bts_men.csv"))["uniform"]["ips"]
+    seen = 100 * fb.read_log(data / "logs/obd_random_men.csv").rewards.mean()
+    for part, figure in vars(found_ips).items():
+        case = f"Open Bandit, uniform from the Thompson log: {part}"
+        yield Row(case, "% clicks", 100 * figure, "the random log", seen)
+
+
+def _export(folder: Path, count: int = 3000) -> Iterator[Row]:
+    config = folder / "forebandit.toml"
+    config.write_text('[agents.default]\narms = ["a", "b", "c"]\npolicy = "linear-thompson"\n')
+    with Deployment(config) as deployment:
+        runner, rng = deployment.start(), np.random.default_rng(0)
+        for start in range(0, count, 500):
+            ids = [str(i) for i in range(start, start + 500)]
+            runner.batch([], [DecisionRequest(id=i, context=rng.random(4).tolist()) for i in ids])
+            runner.batch([(i, Outcome(cost=rng.random())) for i in ids], [])
+    theirs = seconds(lambda: list(read_decisions(config)))
+    for form in ("csv", "vw", "dsjson"):
+        ours = seconds(lambda: write_log(read_decisions(config), folder / "out", form))  # noqa: B023
+        yield Row(
+            f"export {form}", "µs a row", 1e6 * ours / count, "reading only", 1e6 * theirs / count
+        )
+
+
+def _sweep(count: int = 100) -> Iterator[Row]:
+    """A hundred services, each with a month of hours, at the default five seeds."""
+    traces = {f"service {n}": fb.lab.generated_load(seed=n) for n in range(count)}
+    fleet, times = fb.vm.Fleet(fb.vm.C4, per_vcpu=25), []
+    fb.lab.sweep({"first": traces["service 0"]}, fleet, seeds=1)
+    for jobs in (1, 2):
+        start = time.perf_counter()
+        cells = len(fb.lab.sweep(traces, fleet, jobs=jobs).cells)
+        times.append(time.perf_counter() - start)
+    yield Row(f"sweep of {cells} cells, two cores", "s", times[1], "one core", times[0], 1.7)
+
+
+def run() -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as folder:
+        yield from _speed(Path(folder))
+        yield from _export(Path(folder))
+    if data := os.environ.get("FOREBANDIT_TEST_DATA"):
+        yield from _accuracy(Path(data))
+    yield from _sweep()
