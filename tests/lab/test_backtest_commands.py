@@ -55,6 +55,7 @@ def test_a_real_catalogue_and_a_current_type_outside_the_pattern(cli, data):
     found = json.loads(done.stdout)
     assert found["current"]["type"] == "m5.large"
     assert found["dominated_types"] > 20
+    assert any("On Demand" in note for note in found["notes"])
     assert {name[:2] for name in found["types"]} <= {"c5", "c6", "m5"}
 
 
@@ -69,6 +70,7 @@ def test_flags_reach_the_backtest(cli, tmp_path):
     assert found["types"] == ["c4.xlarge", "c4.4xlarge"]
     assert found["oracle"]["cost"] == pytest.approx(96 * 50 * 0.249)
     assert random["queries"] <= 8
+    assert found["strategies"]["true-context"]["forecast_regret"] == 0
     assert 0 < random["switches"] < 8
     assert random["fees"] == pytest.approx(0.1 * random["switches"])
     assert imread(tmp_path / "plot.png").std() > 0.05

@@ -53,7 +53,7 @@ class Outputs:
 
 @expand_options
 def backtest(
-    source: TraceOptions,
+    *,
     vm: VmOptions,
     outputs: Outputs,
     budget: BudgetOption = BUDGET,
@@ -70,6 +70,7 @@ def backtest(
     jobs: Annotated[
         int | None, Option(metavar="N", help="Cores to use. [default: all, on long runs]")
     ] = None,
+    source: TraceOptions,
 ) -> None:
     """Would switching VM types have paid on your load? Reads only.
 
@@ -92,8 +93,9 @@ def backtest(
     loads = checked_loads(trace.values)
     rounds = int(np.isfinite(loads).sum())
     runs = seed_list(usual_seeds(rounds) if seeds is None else seeds)
+    types, notes = vm.read_types_and_notes()
     run_backtest(
-        trace, vm.fleet(loads), outputs,
+        replace(trace, notes=(*trace.notes, *notes)), vm.fleet(loads, types), outputs,
         budget=Budget.parse(budget, rounds, trace.step, query_price),
         guards=vm.guards(), current=vm.current, expert_noise=expert_noise,
         settings=AgentSettings(forecaster=forecaster), jobs=jobs,
@@ -121,7 +123,8 @@ def run_backtest(trace: "Trace", fleet: "Fleet", outputs: Outputs, **options: An
             budgets=_REPORT_BUDGETS if outputs.report else (), **options,
         )  # fmt: skip
     if outputs.as_json:
-        print(json.dumps({"trace": trace.name, **result.to_dict()}, indent=2, allow_nan=False))
+        found = {"trace": trace.name, **result.to_dict(), "notes": trace.notes}
+        print(json.dumps(found, indent=2, allow_nan=False))
     else:
         print_backtest(result, trace)
     if outputs.plot:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from forebandit.cli.trace_options import expand_options
-from forebandit.cli.vm_options import _names
+from forebandit.cli.vm_options import split_names
 from forebandit.errors import InputError
 
 if TYPE_CHECKING:
@@ -61,11 +61,11 @@ class LogOptions:
             from forebandit.live.journal import read_decisions
 
             source = read_decisions(self.log, self.agent)
-        arms = _names(self.arms)
+        arms = split_names(self.arms)
         return read_log(
             source, arm=self.arm_column, reward=self.reward_column, cost=self.cost_column,
             probability=self.probability_column,
-            context=None if self.context is None else _names(self.context),
+            context=None if self.context is None else split_names(self.context),
             arms=as_arms(arms) if arms else None, hash_width=self.hash_width,
             decimal_comma=self.decimal_comma, sheet=self.sheet,
         )  # fmt: skip

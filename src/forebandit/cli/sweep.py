@@ -10,7 +10,13 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option
 
 from forebandit.cli.trace_options import TraceOptions, expand_options
-from forebandit.cli.vm_options import BUDGET, ExpertNoiseOption, QueryPriceOption, VmOptions, _names
+from forebandit.cli.vm_options import (
+    BUDGET,
+    ExpertNoiseOption,
+    QueryPriceOption,
+    VmOptions,
+    split_names,
+)
 from forebandit.errors import whole
 
 
@@ -80,7 +86,7 @@ def sweep(
     fleet = partial(vm.fleet, types=vm.read_types())
     fleet(np.ones(1))  # a slip in the flags is refused now, and not once for each trace
     flags = {"policies": policy, "forecasters": forecaster, "queries": query, "budgets": budget}
-    axes: dict[str, Any] = {name: _names(given) for name, given in flags.items() if given}
+    axes: dict[str, Any] = {name: split_names(given) for name, given in flags.items() if given}
     with progress_bar("Sweeping") as progress:
         result = lab.sweep(
             {name: partial(read, name, location) for name, location in locations.items()}, fleet,

@@ -103,6 +103,9 @@ class VmOptions:
 
     def read_types(self) -> "tuple[InstanceType, ...]":
         """The types that the flags select, and the current one. Notes go to standard error."""
+        return self.read_types_and_notes()[0]
+
+    def read_types_and_notes(self) -> "tuple[tuple[InstanceType, ...], tuple[str, ...]]":
         from forebandit.vm import C4
 
         if self.catalogue is None:
@@ -111,7 +114,7 @@ class VmOptions:
                     "--types, --price-column, --min-memory and --speeds need --catalogue FILE; "
                     "to limit the built-in C4 types, use --allow"
                 )
-            return C4
+            return C4, ()
         from functools import partial
 
         from forebandit.sources import read_catalogue
@@ -120,13 +123,13 @@ class VmOptions:
         read = partial(
             read_catalogue, self.catalogue, price_column=self.price_column, speeds=self.speeds
         )
-        found = read(types=_names(self.types) or None, min_memory=self.min_memory)
+        found = read(types=split_names(self.types) or None, min_memory=self.min_memory)
         for note in found.notes:
             print(f"note: {printable(note)}", file=sys.stderr)
         selected = tuple(found.types)
         if self.current and all(each.name != self.current for each in selected):
-            selected += tuple(read(types=[self.current]).types)
-        return selected
+            selected += tuple(read(types=[self.current]).types[:1])
+        return selected, tuple(found.notes)
 
     def guards(self) -> "Guards":
         from forebandit.agent import Guards
@@ -134,7 +137,7 @@ class VmOptions:
         if self.exploration_cap is not None and self.current is None:
             raise InputError("--exploration-cap is measured against your type; add --current TYPE")
         return Guards(
-            allowed=_names(self.allow) or None,
+            allowed=split_names(self.allow) or None,
             switching_cost=self.switching_cost,
             dwell=self.dwell,
             pinned=self.pin,
@@ -143,5 +146,6 @@ class VmOptions:
         )
 
 
-def _names(flags: list[str] | None) -> list[str]:
+def split_names(flags: list[str] | None) -> list[str]:
+    """The names in a flag that may be repeated or hold commas."""
     return [name.strip() for flag in flags or [] for name in flag.split(",") if name.strip()]

@@ -148,7 +148,7 @@ def backtest(
     books = Books(priced, scenario, guards.switching_cost, period)
     best = int(scenario.costs.sum(axis=0).argmin())
     outcomes = {
-        name: books.adaptive(runs, 0.0 if name == "true-context" else limit.price)
+        name: books.told(runs) if name == "true-context" else books.adaptive(runs, limit.price)
         for name, runs in played.strategies.items()
     }
     return Backtest(

@@ -1,6 +1,6 @@
 """What a way of choosing VM types cost, item by item."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any
 
@@ -114,6 +114,10 @@ class Books:
     def adaptive(self, runs: Runs, query_price: float) -> Outcome:
         fees = self._switching_cost * switched(runs.arms) + query_price * runs.queried
         return self._outcome(runs.arms, runs.queried, fees, runs.forecast_regrets)
+
+    def told(self, runs: Runs) -> Outcome:
+        """For an agent that can know any load for nothing, no loss is the forecast's fault."""
+        return replace(self.adaptive(runs, 0.0), forecast_regrets=np.zeros(runs.arms.shape))
 
     def fixed(self, arm: int) -> Outcome:
         return self._free(np.full(len(self._costs), arm))

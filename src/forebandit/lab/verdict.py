@@ -93,7 +93,8 @@ def _about_switching(
         "best fixed type's."
     ]
     if winner == "value" and (plain := strategies.get("value-no-prior")):
-        doubt = "" if "value-no-prior" in winners else ", so the saving rests on the cost formula"
+        sure = "value-no-prior" in winners
+        doubt = "" if sure else ", so the saving is sure only if the cost formula fits your fleet"
         remarks.append(f"Without the prior, it cost {_against(plain, fixed)}{doubt}.")
     if not switching_cost:
         remarks.append(

@@ -2,13 +2,13 @@
 
 import math
 
-from rich.console import Console
-from rich.table import Table
+import numpy as np
 
 from forebandit.lab.backtesting import Backtest
 from forebandit.lab.intervals import Interval
 from forebandit.lab.outcomes import Outcome
 from forebandit.lab.scenarios import COST_NOISE
+from forebandit.report.terminal import plain_console, plain_table
 from forebandit.sources import Trace
 from forebandit.sources.spans import format_duration
 from forebandit.sources.text import counted, listed, printable, quoted
@@ -66,7 +66,7 @@ def assumptions(result: Backtest, trace: Trace) -> dict[str, str]:
         )
     return {
         "Trace": " ".join([subject(result, trace), "A gap is neither played nor billed."]),
-        "Scale": f"One fully busy vCPU serves a load of {fleet.per_vcpu:,.6g}.",
+        "Scale": _scale(result),
         "Types": f"{_types(result)}: {listed(fleet.names, 40)}. Speed follows vCPUs unless it was "
         "measured; memory, network and burst credits are not modelled.",
         "Autoscaler": f"Runs the fewest instances that keep utilisation within "
@@ -82,24 +82,20 @@ def assumptions(result: Backtest, trace: Trace) -> dict[str, str]:
         "Intervals": "95%, from the variation between stretches of the trace and between "
         f"{counted(len(result.seeds), 'seed')}. Strategies see costs with the same noise, "
         f"{COST_NOISE:.0%} of the cheapest cost. Error in the formula is not included.",
-    }
+    } | ({"Inputs": f"Noted while reading: {'; '.join(trace.notes)}."} if trace.notes else {})
+
+
+def _scale(result: Backtest) -> str:
+    per_vcpu = result.fleet.per_vcpu
+    peak = np.quantile(result.scenario.played, 0.99) / per_vcpu
+    return (
+        f"One vCPU serves a load of {per_vcpu:,.6g}; {peak:,.4g} are busy at the 99th percentile."
+    )
 
 
 def _types(result: Backtest) -> str:
     dropped = f", after {result.dominated:,} dominated were left out" if result.dominated else ""
     return counted(len(result.fleet.types), "type") + dropped
-
-
-def plain_console() -> Console:
-    """Standard output, on which nothing is read as markup and no table is squeezed."""
-    return Console(markup=False, emoji=False, highlight=False, width=200)
-
-
-def plain_table(*headings: str) -> Table:
-    table = Table(box=None, pad_edge=False, padding=(0, 0, 0, 2))
-    for index, heading in enumerate(headings):
-        table.add_column(heading, justify="right" if index else "left", no_wrap=True)
-    return table
 
 
 def print_backtest(result: Backtest, trace: Trace) -> None:
@@ -132,6 +128,7 @@ def print_backtest(result: Backtest, trace: Trace) -> None:
         )
     console.print("", table, "", sep="\n")
     say(subject(result, trace), "dim")
+    say(_scale(result), "dim")
     say(f"{_types(result)}; budget {result.budget}; {counted(len(result.seeds), 'seed')}.", "dim")
     say("Costs are modelled: bill plus latency penalty. Saving is against best-fixed.", "dim")
     say("Regret is cost above the oracle's, from learning, forecast error and any fees.", "dim")

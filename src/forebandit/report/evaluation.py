@@ -5,7 +5,7 @@ import math
 from forebandit.lab.evaluation.estimators import Estimate
 from forebandit.lab.evaluation.names import LOGGING
 from forebandit.lab.evaluation.run import Evaluation
-from forebandit.report.backtest_text import plain_console, plain_table
+from forebandit.report.terminal import plain_console, plain_table
 from forebandit.sources.text import counted, printable
 
 

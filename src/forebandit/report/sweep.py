@@ -12,7 +12,7 @@ from forebandit.errors import InputError
 from forebandit.lab.sweeps.cells import Setting
 from forebandit.lab.sweeps.tables import Sweep
 from forebandit.report import charts
-from forebandit.report.backtest_text import plain_console, plain_table
+from forebandit.report.terminal import plain_console, plain_table
 from forebandit.sources.logs.write import safe_csv
 from forebandit.sources.text import counted, printable
 from forebandit.state import write_atomically
