@@ -150,7 +150,7 @@ class Agent(Learner):
             decision = Decision(plan, grounds, choice, recorded)
             entry.arm = decision.arm
             if self._beliefs is None:
-                entry.probability = decision.probability
+                entry.probability = min(decision.probability, 1.0)
             if self._keeper.guards.switching_cost and grounds.view and grounds.view.informed:
                 self._keeper.stayed(grounds.view.mean, arms.index(decision.arm))
             self._keeper.chose(decision.arm, plan.step)
@@ -162,7 +162,7 @@ class Agent(Learner):
             if self._recent:
                 plan.samples = np.array([self._form.padded(context) for context in self._recent])
                 plan.point = plan.samples[-1]
-            if self._form.categorical or not self._recent:
+            if self._form.discrete or not self._recent:
                 return
         if (ahead := self._timeline.ahead(plan.step)) is None:
             return
@@ -193,7 +193,7 @@ class Agent(Learner):
                 plan.view = self._beliefs.view(samples)
 
             def points(steps: int) -> Floats:
-                ahead = None if self._form.categorical else self._timeline.ahead(step)
+                ahead = None if self._form.discrete else self._timeline.ahead(step)
                 if ahead is None:
                     return np.tile(np.asarray(plan.centre()), (steps, 1))
                 return self._timeline.points(ahead, steps, known)
@@ -214,25 +214,26 @@ class Agent(Learner):
     def _hear(
         self, plan: Plan, entry: Entry, grounds: Grounds, answer: Any, failure: str | None
     ) -> None:
-        if answer is None:
-            grounds.failure = failure or "it gave no answer"
-        else:
-            try:
-                vector = self._form.encode(answer)
-                if self._form.width is None:
-                    self._checked(answer)
-            except InputError as error:
-                grounds.failure = f"its answer was not a context: {error}"
-                _log.warning("the expert failed in round %d: %r", plan.step, grounds.failure)
-            else:
-                grounds.answer, free = vector, grounds.acted_on
-                grounds.acted_on = vector[None]
-                if self._form.width is None:
-                    self._form.learn(answer, vector)
-                if free is not None and not (self._paper or self._discrete):
-                    grounds.acted_on = self._reputation.combine(free, vector)
-                    entry.query = free.sum(axis=0) / len(free), vector
-        self._reputation.attended(plan.step, grounds.answer is not None)
+        vector, failure = None, failure or "it gave no answer"
+        # A noisy answer may lie where no true context can, and the prior has to bear that.
+        lenient = self._beliefs is not None and self._form.width is not None
+        try:
+            if answer is not None:
+                vector = self._form.encode(answer) if lenient else self._checked(answer)
+        except InputError as error:
+            failure = f"its answer was not a context: {error}"
+            _log.warning("the expert failed in round %d: %r", plan.step, failure)
+        self._reputation.attended(plan.step, vector is not None)
+        if vector is None:
+            grounds.failure = failure
+            return
+        if not lenient:
+            vector = self._form.learn(answer, vector)
+        grounds.answer, grounds.acted_on, free = vector, vector[None], plan.samples
+        if not (self._paper or self._discrete):
+            entry.query = vector if free is None else free.sum(axis=0) / len(free), vector
+            if free is not None:
+                grounds.acted_on = self._reputation.combine(free, vector)
 
     def _choose(
         self, plan: Plan, grounds: Grounds, view: View | None, permitted: Sequence[Arm] | None
@@ -241,7 +242,11 @@ class Agent(Learner):
         grounds.skill = self._reputation.skill if self._reputation.checked else None
         if (beliefs := self._beliefs) is None:
             if samples is not None:
-                x = self._form.decode(samples[0]) if plan.given is None else plan.given
+                x = (
+                    plan.given
+                    if plan.given is not None
+                    else self._form.decode(samples.mean(axis=0))
+                )
                 return policy.choose(x, permitted)
             if type(policy) is not Exp3:  # nothing to go on yet, so any arm will do
                 policy = Exp3(policy.arms, seed=int(self._rng.integers(2**32)))

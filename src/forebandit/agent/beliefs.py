@@ -47,7 +47,7 @@ class Beliefs:
             if self._history:
                 prior.check_context(self._history[-1][0])
                 prior.try_out(form.decode(self._history[-1][0]), arms)
-        self.evidence = prior and Evidence(prior, form, arms, self._history)
+        self.evidence = None if prior is None else Evidence(prior, form, arms, self._history)
         self.version += 1
 
     def check(self, context: Any, vector: Floats) -> None:

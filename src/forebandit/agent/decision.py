@@ -105,7 +105,7 @@ class Decision:
         sign = -1 if grounds.in_costs else 1
         others = [index for index, arm in enumerate(grounds.arms) if arm != self.arm]
         second = max(others, key=lambda i: (chances[i], means[i] or 0), default=None)
-        spread = plan.samples is not None and not grounds.form.categorical
+        spread = plan.samples is not None and not grounds.form.discrete
         low, high = band(plan.samples) if plan.samples is not None and spread else (None, None)
         return Explanation(
             arm=self.arm,

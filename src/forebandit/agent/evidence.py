@@ -28,17 +28,24 @@ _UNTRIED = 0.25  # the part of the policy's doubt about an arm that no formula r
 
 
 @lean
-def _score(errors: Floats, arm: int, predictions: Floats, cost: float, cap: float) -> bool:
-    """Add each candidate's error to the arm's row and to the last, the total."""
-    worst = -1.0
-    for guess in predictions:
-        if abs(guess - cost) > worst:
-            worst = abs(guess - cost)
-    for i in range(len(predictions) if worst >= 0.0 else 0):
-        error = min(worst if math.isnan(predictions[i]) else abs(predictions[i] - cost), cap)
-        errors[arm, i] += error
-        errors[-1, i] += error
-    return worst >= 0.0
+def _score(
+    errors: Floats, counts: Floats, arm: int, guesses: Floats, costs: Floats, cap: float
+) -> None:
+    """Add each candidate's errors to the arm's row and to the last, the total."""
+    for row in range(len(costs)):
+        worst = -1.0
+        for i in range(len(guesses)):
+            if abs(guesses[i, row, 0] - costs[row]) > worst:
+                worst = abs(guesses[i, row, 0] - costs[row])
+        if worst < 0.0:  # no candidate has an answer
+            continue
+        counts[arm] += 1.0
+        counts[-1] += 1.0
+        for i in range(len(guesses)):
+            error = abs(guesses[i, row, 0] - costs[row])
+            error = min(worst if math.isnan(error) else error, cap)
+            errors[arm, i] += error
+            errors[-1, i] += error
 
 
 @lean
@@ -67,7 +74,7 @@ def _summarise(errors: Floats, counts: Floats, work: Floats, draws: Ints, misfit
 @lean
 def _blend(
     costs: Floats, misfit: Floats, tried: Floats, noise: float, means: Floats, mean: Floats,
-    std: Floats, caution: float, untried: float,
+    std: Floats,
 ) -> float:  # fmt: skip
     """Move the policy's beliefs toward the formula's, in place. Returns the mean trust."""
     (draws, samples, arms), all_trust = costs.shape, 0.0
@@ -83,8 +90,10 @@ def _blend(
         if not math.isfinite(squares):
             continue
         spread, own = squares / draws, std[arm] ** 2
-        wrong = caution**2 * max(misfit[arm] ** 2 - noise**2, 0.0)
-        wrong += own * (untried / (1.0 + tried[arm])) ** 2
+        wrong = _CAUTION**2 * max(misfit[arm] ** 2 - noise**2, 0.0)
+        if centre > mean[arm]:  # errors are capped, so a great promise needs a discount of its own
+            wrong *= max((centre - mean[arm]) ** 2 / (9.0 * (own + spread + wrong) + 1e-300), 1.0)
+        wrong += own * (_UNTRIED / (1.0 + tried[arm])) ** 2
         trust = (own + spread) / (own + spread + wrong + 1e-300)
         for sample in range(samples):
             reward = 0.0
@@ -94,7 +103,7 @@ def _blend(
         mean[arm] += trust * (centre - mean[arm])
         std[arm] = math.sqrt(trust**2 * (spread + wrong) + (1.0 - trust) ** 2 * own)
         all_trust += trust
-    return all_trust / arms
+    return float(all_trust / arms)
 
 
 @saved("agent.Evidence")
@@ -134,17 +143,15 @@ class Evidence:
             self._refit(history)
             return
         costs = self.prior.costs(context[None], (arm,), self._values, self._form)
-        if _score(self._errors, index, costs.ravel(), -reward, self._cap):
-            self._counts[index] += 1
-            self._counts[-1] += 1
-            self._draw()
+        _score(self._errors, self._counts, index, costs, np.array((-reward,)), self._cap)
+        self._draw()
 
     def blend(self, samples: Floats, outlook: Outlook) -> float:
         """Mix the formula into `outlook`, in place. Returns the trust put in it, from 0 to 1."""
         costs = self.prior.costs(samples, self._arms, self._likely, self._form)
         return _blend(
             costs, self._misfit, self._tried, outlook.noise, outlook.means, outlook.mean,
-            outlook.std, _CAUTION, _UNTRIED,
+            outlook.std,
         )  # fmt: skip
 
     def _draw(self) -> None:
@@ -154,35 +161,41 @@ class Evidence:
 
     def _refit(self, history: Sequence[Outcome]) -> None:
         """Judge by recent outcomes alone, and move the candidates toward those that fit."""
-        self._rescore(history)
-        for _ in range(
-            2 * min(len(self.prior.parameters), 4) if len(history) >= _FIRST_REFIT else 0
-        ):
-            self._breed()
-            self._rescore(history)
+        rows: dict[Arm, list[int]] = {}
+        for row, (_, arm, _) in enumerate(history):
+            rows.setdefault(arm, []).append(row)
+        contexts = np.array([self._form.padded(context) for context, _, _ in history])
+        costs = np.array([-reward for _, _, reward in history])
+        self._rescore(contexts, costs, rows, math.inf)
+        if len(history) >= _FIRST_REFIT:
+            cap = self._tolerance(contexts, costs, rows)
+            self._rescore(contexts, costs, rows, cap)
+            for _ in range(2 * min(len(self.prior.parameters), 4) - 1):
+                self._breed()
+                self._rescore(contexts, costs, rows, cap)
         self._next_refit = max(self._seen + min(self._seen, _LONGEST_WAIT), _FIRST_REFIT)
         self._misfit = np.zeros(len(self._arms))
         self._draw()
 
-    def _rescore(self, history: Sequence[Outcome]) -> None:
-        self._values, self._cap = self.prior.values(self._positions), math.inf
+    def _tolerance(self, contexts: Floats, costs: Floats, rows: dict[Arm, list[int]]) -> float:
+        """The most that one error counts for, so that a wild bill cannot discredit the formula."""
+        best, misses = self._values[np.argmin(self._errors[-1]), None], np.empty(len(costs))
+        for arm, own in rows.items():
+            guesses = self.prior.costs(contexts[own], (arm,), best, self._form).ravel()
+            misses[own] = np.nan_to_num(np.abs(guesses - costs[own]))
+        spread = np.median(np.abs(costs - np.median(costs)))
+        return 10 * float(max(spread, np.median(misses))) or math.inf
+
+    def _rescore(
+        self, contexts: Floats, costs: Floats, rows: dict[Arm, list[int]], cap: float
+    ) -> None:
+        self._values, self._cap = self.prior.values(self._positions), cap
         self._errors = np.zeros((len(self._arms) + 1, len(self._values)))
         self._counts = np.zeros(len(self._arms) + 1)
-        groups: dict[Arm, list[Outcome]] = {}
-        for outcome in history:
-            groups.setdefault(outcome[1], []).append(outcome)
-        costs = np.array([-reward for *_, reward in history])
-        if len(costs) >= _FIRST_REFIT:  # so that one wild bill cannot discredit the formula
-            self._cap = 10 * float(np.median(np.abs(costs - np.median(costs)))) or math.inf
         for index, arm in enumerate(self._arms):
-            if arm in groups:
-                contexts = np.array([self._form.padded(context) for context, *_ in groups[arm]])
-                table = self.prior.costs(contexts, (arm,), self._values, self._form)[:, :, 0]
-                for predictions, (*_, reward) in zip(table.T.copy(), groups[arm], strict=True):
-                    self._counts[index] += _score(
-                        self._errors, index, predictions, -reward, self._cap
-                    )
-        self._counts[-1] = self._counts.sum()
+            if own := rows.get(arm):
+                table = self.prior.costs(contexts[own], (arm,), self._values, self._form)
+                _score(self._errors, self._counts, index, table, costs[own], cap)
 
     def _breed(self) -> None:
         """Keep the best, search around them at every scale, and scatter some afresh."""

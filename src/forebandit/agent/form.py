@@ -26,8 +26,9 @@ class Form:
         return self._encoder.width
 
     @property
-    def categorical(self) -> bool:
-        return self._encoder.categorical
+    def discrete(self) -> bool:
+        """Whether what lies between two contexts may be no context, so that none is forecast."""
+        return self._encoder.categorical or self._shape is not None
 
     def encode(self, x: Any) -> Floats:
         """Changes nothing."""
@@ -43,6 +44,8 @@ class Form:
 
     def decode(self, vector: Floats) -> Any:
         x = self._encoder.decode(self.padded(vector))
+        if self._encoder.categorical:  # a level past the encoder's limit has no name
+            x = {name: "" if value is None else value for name, value in x.items()}
         if self._bare:
             return x[_TEXT]
         return x if self._shape is None else x.reshape(self._shape)

@@ -91,7 +91,7 @@ class Learner(Parts):
             entry.query = None
 
     def _show_forecaster(self, step: int, context: Floats) -> None:
-        if len(context) and not self._form.categorical:
+        if len(context) and not self._form.discrete:
             self._timeline.record(step, context)
 
     def _learn(self, entry: Entry, reward: float) -> None:

@@ -93,7 +93,7 @@ class Prior:
                 return np.nan
 
         last = one(-1)
-        if not form.categorical:
+        if not form.discrete:
             columns = contexts.T.copy()
             x: Any = form.decode(contexts[0])
             if isinstance(x, dict):

@@ -7,8 +7,8 @@ from forebandit.state import saved
 
 _KEEP = 0.98  # per checked answer, so that an expert who changes is noticed
 _LONGEST_REST = 32
-_TRIAL = 5  # answers before a poor record can stop a priced query
-_RETRIAL = 168  # rounds without a query, after which it no longer can
+_TRIAL = 5  # checked answers for which an expert who is not exact is a newcomer
+_RETRIAL = 168  # rounds without a query, after which a poor record no longer stops a priced one
 _WILD = 5.0  # news of this many typical forecast errors counts half
 # The terms that may predict the forecast's error, and the sets of them that are fitted.
 _NEWS, _ONE, _LEVEL, _ERROR = range(4)
@@ -51,10 +51,19 @@ class Reputation:
 
     def combine(self, samples: Floats, answer: Floats) -> Floats:
         """The forecast's samples, moved and narrowed by as much as `answer` deserves."""
-        if self._weights is None:
+        if self._weights is None and self.checked:
             return answer[None]
+        moved = (
+            answer[None] if self._weights is None else self._moved(samples, answer, self._weights)
+        )
+        if self.checked >= _TRIAL:
+            return moved
+        # A newcomer is heard only within what the forecast holds possible.
+        return np.asarray(np.clip(moved, samples.min(axis=0), samples.max(axis=0)))
+
+    def _moved(self, samples: Floats, answer: Floats, weights: Floats) -> Floats:
         centre = samples.mean(axis=0)
-        news, bias, scale = self._weights.T
+        news, bias, scale = weights.T
         shift = news * (answer - centre) + bias + scale * (centre - self._origin)
         return np.asarray(centre + shift + np.sqrt(self._unexplained) * (samples - centre))
 

@@ -147,7 +147,7 @@ def history_rows(history: Any, covariates: Any, scratch: Form) -> tuple[Rows, An
         whole = [row if row and all(v == v and v is not None for v in row.values()) else None
                  for row in fields]  # fmt: skip
         vectors = [row and scratch.learn(row, scratch.encode(row)) for row in whole]
-        if scratch.categorical:
+        if scratch.discrete:
             raise InputError("a context with categories has no forecaster to warm; leave warm out")
         return as_table(vectors, covariates), next(filter(None, whole), None)  # type: ignore[arg-type]
     rows = as_table(history, covariates)

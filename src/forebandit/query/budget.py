@@ -61,7 +61,7 @@ class Budget:
         price: float = 0.0,
     ) -> "Budget":
         """Read "10%", "72" or "10/day". Where `rounds` is known, a percentage becomes a total."""
-        found = _TEXT.fullmatch(text.strip().lower()) if len(str(text)) < 40 else None
+        found = _TEXT.fullmatch(str(text).strip().lower()) if len(str(text)) < 40 else None
         if found is None or float(found["percent"] or 0) > 100:
             raise InputError(
                 "a budget is a share of rounds up to 100% (10%), a total (72) or a quota "

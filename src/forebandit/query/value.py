@@ -20,7 +20,7 @@ def value_of_information(rewards: Floats) -> float:
             best = max(best, rewards[sample, arm])
         for arm in range(arms):
             losses[arm] += best - rewards[sample, arm]
-    return min(losses) / samples
+    return float(min(losses) / samples)
 
 
 @saved("query.Value")
