@@ -23,11 +23,12 @@ class Covariates:
         self.past = np.full((length, count), np.nan)
         self._seen = 0
         self._mean, self._variance = np.zeros(count), np.zeros(count)
-        self._attention = np.full((width, count), 0.5 / count**0.5)
-        self._prior = np.diag(np.repeat([0.1, 0.03, 0.03], count))
+        self._attention = np.full((width, count), 0.5 / count)
+        self._prior = np.diag(np.repeat([0.005, 0.001, 0.001], count))
         self._weights = np.zeros((width, len(self._prior)))
         self._covariance = np.tile(self._prior, (width, 1, 1))
-        self._distances, self._signals = np.empty((0, count)), np.zeros_like(self._weights)
+        self._evidence, self._chance = np.zeros((2, *self._weights.shape))
+        self._distances, self._contrasts, self._guess = np.empty((3, 0))
 
     def weigh_days(self, states: Records, now: int, period: int) -> None:
         """Set each earlier day's affinity, from the covariates at `now`."""
@@ -42,26 +43,45 @@ class Covariates:
         earlier = self.past[now - period * np.arange(1, DAYS + 1)[:, None] - _LAGS]
         differences = self._standardised(recent - earlier).reshape(DAYS, -1)
         differences = np.clip(np.where(np.isnan(differences), 0, differences), -6, 6)
-        self._signals = states["usual_offset"][:, None] * (states["shares"] @ differences)
-        self._signals[:, : self.count] -= 0.7 * self._signals[:, self.count : 2 * self.count]
-        centre = states["centre"] + (self._weights * self._signals).sum(axis=1)
+        self._contrasts = states["shares"] @ differences
+        # The last value already carries most of the last covariates' effect.
+        self._contrasts[:, : self.count] -= 0.7 * self._contrasts[:, self.count : 2 * self.count]
+        shift = states["usual_offset"] * (self._weights * self._contrasts).sum(axis=1)
+        self._guess = states["guesses"][:, 0] + shift
+        states["guesses"][:, :2] += shift[:, None]
+        centre = states["centre"] + shift * states["votes"][:, :2].sum(axis=1)
         states["centre"] = np.where(states["signed"], centre, np.maximum(centre, 0))
 
-    def learn(self, states: Records, errors: Floats, known: Floats) -> None:
-        """Learn from the errors of the forecast that `states` still hold."""
-        spread = states["spread"]
-        gains = (self._covariance @ self._signals[:, :, None])[:, :, 0]
-        variance = 2 * spread**2 + errors**2 / 2 + np.abs((gains * self._signals).sum(axis=1))
+    def learn(self, states: Records, values: Floats, known: Floats) -> None:
+        """Learn how far the forecast that `states` still hold was from `values`."""
+        spread, errors = states["spread"], values - self._guess
+        signals = states["usual_offset"][:, None] * self._contrasts
+        self._widen(errors / np.hypot(errors, spread))
+        gains = (self._covariance @ signals[:, :, None])[:, :, 0]
+        variance = 2 * spread**2 + errors**2 / 2 + np.abs((gains * signals).sum(axis=1))
         shares = gains / variance[:, None]
         self._weights += shares * errors[:, None]
         self._covariance -= shares[:, :, None] * gains[:, None, :]
-        self._covariance += 0.001 * (self._prior - self._covariance)
+        self._covariance += 0.002 * (self._prior - self._covariance)
         slopes = (states["shock"] / spread)[:, None] * (states["pulls"] @ self._distances)
         self._attention = np.clip(self._attention - 0.1 * np.clip(slopes, -1, 1), 0, 5)
         self._seen += 1
         rate, departure = max(1 / self._seen, 0.001), known - self._mean
         self._mean += rate * departure
         self._variance = (1 - rate) * (self._variance + rate * departure**2)
+
+    def _widen(self, shocks: Floats) -> None:
+        """Loosen a weight while errors follow its covariate beyond chance.
+
+        Otherwise a rare event with a large effect would pass for a spike each time.
+        """
+        agreement, information = shocks[:, None] * self._contrasts, self._contrasts**2
+        kept = 1 - 0.01 * np.minimum(information, 10)
+        self._evidence = kept * self._evidence + agreement
+        self._chance = kept**2 * self._chance + agreement**2
+        persistent = (self._evidence**2 > 6 * self._chance) & (agreement * self._evidence > 0)
+        diagonal = np.einsum("dii->di", self._covariance)
+        diagonal += persistent * 0.3 * np.minimum(information, 10) * np.clip(diagonal, 0, 1e4)
 
     def _standardised(self, differences: Floats) -> Floats:
         return differences / np.sqrt(np.where(self._variance > 0, self._variance, np.inf))

@@ -115,7 +115,7 @@ class Seasonal:
                 self._apply(known)
         learn(states, past, row, now, self._time, self.period)
         if self._covariates is not None and known is not None:
-            self._covariates.learn(states, past["error"][:, now] + past["excess"][:, now], known)
+            self._covariates.learn(states, past["value"][:, now] + past["excess"][:, now], known)
         if self._dependence is not None:
             self._dependence.add(states["shock"])
 

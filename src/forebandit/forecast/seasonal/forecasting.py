@@ -5,13 +5,17 @@ import math
 from forebandit.arrays import Floats
 from forebandit.forecast.quantiles import SAMPLES
 from forebandit.forecast.seasonal.analogs import weigh_days, weigh_neighbours
-from forebandit.forecast.seasonal.memory import DAYS, HINTS, HOURS, SIGNALS, Records
+from forebandit.forecast.seasonal.memory import DAYS, HOURS, Record, Records, within
+from forebandit.forecast.seasonal.priors import GUESSES, HANDICAPS, HINTS, SIGNALS
 from forebandit.jit import compiled
 
 
 @compiled
 def forecast(states: Records, pasts: Records, now: int, time: int, period: int) -> None:
-    """Set each dimension's centre and spread for period `time`, which is at `now` in its past."""
+    """Set each dimension's centre and spread for period `time`, which is at `now` in its past.
+
+    Signals, guesses and hints are numbered as in the tables of `priors.py`.
+    """
     days, hour, width = min(time // period, DAYS), time % period * HOURS // period, len(states)
     shocks = 0.0
     for column in range(width):
@@ -22,37 +26,64 @@ def forecast(states: Records, pasts: Records, now: int, time: int, period: int) 
         # With one or two steps a day, the steps after "a day ago" are still to come.
         past[now].value = past[now + 1].value = state.profile = last.value
         past[now].error = last.error
+        for guess in range(GUESSES):
+            state.guesses[guess] = last.value
+        state.guesses[3] = state.level
         if days:
             weigh_days(state, past, now, period, days)
             weigh_neighbours(state, past, now, period, days)
             signals[13] = last.error
             signals[14] = last.error * state.unsure
-            signals[15] = past[now - period].error
-        signals[18] = min(max(last.excess, -abs(last.error)), abs(last.error))
+            signals[15] = past[now - period].error * past[now - period].trust
+        signals[18] = within(last.excess, abs(last.error))
         signals[19] = state.level - last.value
         signals[20] = 0.0 if days else last.value - past[now - 2].value
-        signals[21] = usual * (shocks - state.shock) / max(width - 1, 1)
+        signals[21] = 0.0 if days else (past[now - time].value - last.value) / (period - time + 1)
+        signals[22] = usual * (shocks - state.shock) / max(width - 1, 1)
         hints[0] = state.last_error
-        hints[1] = usual if days else 3.2 * usual
+        hints[1] = usual if days else 2.6 * usual
         hints[6] = state.day_error
 
+        # Until there are errors, their size can only be guessed from the value's.
+        noise = 0.085 * abs(last.value) * 0.25**state.seen if state.seen < 20 else 0.0
+        for hint in range(HINTS):
+            noise += state.hint_weights[hint] * hints[hint]
+        noise *= min(state.misfit / 0.68, 1.0) ** 3 + 0.01  # shrink fast if far too large
+        centre = _vote(state, hour)
+        if state.missing:  # the regressions now feed on their own output, and could run away
+            kept = min(max(1 - (state.missing / max(period, 24) - 1) / 20, 0.0), 1.0)
+            centre = state.profile + kept * (centre - state.profile)
+            middle = (state.lowest + state.highest) / 2
+            centre = middle + within(centre - middle, state.highest - state.lowest)
+        state.centre = centre if state.signed else max(centre, 0.0)
+        state.noise = noise
+        state.spread = math.sqrt(noise * noise + 0.38 * state.leverage[0] + state.doubt)
+
+
+@compiled
+def _vote(state: Record, hour: int) -> float:
+    """Finish the two regressions' guesses, and average all guesses by their recent errors."""
+    signals = state.signals
+    for model in range(2):
         change = leverage = 0.0
         for row in range(SIGNALS):
             gain = 0.0
             for other in range(SIGNALS):
-                gain += state.covariance[row, other] * signals[other]
-            state.gains[row] = gain
+                gain += state.covariance[model, row, other] * signals[other]
+            state.gains[model, row] = gain
             leverage += gain * signals[row]
-            change += (state.weights[row] + state.hour_weights[hour, row]) * signals[row]
-        noise = 0.1 * abs(last.value) * 0.25 ** min(state.seen, 30.0)  # a guess, until errors come
-        for hint in range(HINTS):
-            noise += state.hint_weights[hint] * hints[hint]
-        # Far into a gap the regression would feed on its own output, and could run away.
-        fade = min(max(state.missing / max(period, 24) - 1, 0.0), 1.0)
-        centre = (1 - fade) * (last.value + change) + fade * state.profile
-        state.centre = centre if state.signed else max(centre, 0.0)
-        state.noise, state.leverage = noise, abs(leverage)
-        state.spread = math.sqrt(noise * noise + 0.24 * state.leverage + state.doubt)
+            weight = state.weights[model, row] + (1 - model) * state.hour_weights[hour, row]
+            change += weight * signals[row]
+        state.guesses[model] += change
+        state.leverage[model] = abs(leverage)
+    total = mean = 0.0
+    for guess in range(GUESSES):
+        state.votes[guess] = vote = math.exp(-HANDICAPS[guess] - 15.0 * state.losses[guess])
+        total += vote
+        mean += vote * (state.guesses[guess] - state.profile)
+    for guess in range(GUESSES):
+        state.votes[guess] /= total
+    return float(state.profile + mean / total)
 
 
 @compiled

@@ -5,17 +5,14 @@ import math
 from forebandit.arrays import Floats
 from forebandit.forecast.quantiles import SAMPLES
 from forebandit.forecast.seasonal.analogs import compare_days
-from forebandit.forecast.seasonal.memory import (
-    DAYS,
+from forebandit.forecast.seasonal.memory import DAYS, HOURS, TINY, Record, Records, within
+from forebandit.forecast.seasonal.priors import (
+    GUESSES,
     HINTS,
-    HOURS,
     PRIOR_VARIANCE,
     QUANTILE_STEPS,
     QUANTILES,
     SIGNALS,
-    TINY,
-    Record,
-    Records,
 )
 from forebandit.jit import compiled
 
@@ -29,12 +26,12 @@ def learn(states: Records, pasts: Records, row: Floats, now: int, time: int, per
         state, past = states[column], pasts[column]
         value = row[column] if state.signed else row[column] ** (1 / 3)
         error, spread = value - state.centre, state.spread
-        ratio = min(max(error / spread, -1e9), 1e9)
+        ratio = within(error / spread, 1e9)
         state.seen += 1
         state.shock = ratio / math.sqrt(1 + ratio * ratio)
 
         # An outlier is believed as far as it has a precedent one step, day or week before.
-        sign, limit = math.copysign(1.0, error), 6.0 * spread
+        sign, limit = math.copysign(1.0, error), 6.6 * spread
         for lag in (1, period, 7 * period):
             precedent = sign * (past[now - lag].error + past[now - lag].excess)
             if precedent > 3 * spread or sign * past[now - lag].excess > 0:
@@ -42,56 +39,73 @@ def learn(states: Records, pasts: Records, row: Floats, now: int, time: int, per
         size = min(abs(error), limit)
         entry = past[now]
         entry.error, entry.excess = sign * size, error - sign * size
-        entry.value = value - entry.excess if size == abs(error) else state.centre + entry.error
+        entry.value = state.centre + entry.error if entry.excess else value
         offset = entry.value - state.profile
-        oddness = min(abs(offset), abs(entry.value - past[now - period].value)) / state.usual_error
-        oddness = min(oddness / 30.0 + size / spread / 8.0, 1e9)
-        entry.trust = 1 / (1 + oddness * oddness)
+        oddness = min(abs(offset), abs(entry.value - past[now - period].value))
+        oddness /= state.usual_error if state.seen > 6 else spread
+        oddness = min(oddness / 42.0 + size / spread / 8.5, 1e9)
+        entry.trust = min(1 / (1 + oddness * oddness), 10 * past[now - 1].trust)
 
         floor = _RESOLUTION * abs(value) + TINY
         if max(abs(error), state.day_error) > 10 * floor:  # a constant says nothing of errors
-            _learn_weights(state, error, ratio, time % period * HOURS // period)
+            _learn_centre(state, value, time % period * HOURS // period)
             _learn_spread(state, ratio, value == 0)
         compare_days(state, past, now, period, min(time // period, DAYS))
+        state.lowest, state.highest = (
+            min(state.lowest, entry.value),
+            max(state.highest, entry.value),
+        )
 
         # One spike must not inflate the usual error for weeks, but a run of them must.
-        usual, rate = state.usual_error, max(0.006, min(1.6 / (state.seen + 1), 1.0))
+        usual, rate = state.usual_error, max(0.0041, min(1.6 / (state.seen + 1), 1.0))
         state.unsure = (spread - usual) / (spread + usual)
         state.surprises += 0.02 * ((size > 6 * usual) - state.surprises)
-        ceiling = 6 * usual * math.exp(50 * state.surprises) if state.seen > 6 else math.inf
-        state.last_error += 0.84 * (size - state.last_error)
-        state.day_error += max(0.06, rate) * (min(size, 10 * ceiling) - state.day_error)
+        ceiling = 6 * usual * math.exp(300 * state.surprises**2) if state.seen > 6 else math.inf
+        state.last_error += 0.86 * (size - state.last_error)
+        state.day_error += max(0.063, rate) * (min(size, 10 * ceiling) - state.day_error)
         usual += rate * (min(size, ceiling) - usual)
         state.usual_error = max(min(usual, 3 * state.day_error), floor)
         state.usual_offset += rate * (min(abs(offset), 10 * usual) - state.usual_offset)
-        state.level += 0.065 * (entry.value - state.level)
+        state.level += within(0.12 * (entry.value - state.level), ceiling)
         if time >= period:
-            state.recent_offset += 0.1 * (offset - state.recent_offset)
-            state.lasting_offset += 0.035 * (offset - state.lasting_offset)
+            state.recent_offset += within(0.088 * (offset - state.recent_offset), ceiling)
+            state.lasting_offset += within(0.028 * (offset - state.lasting_offset), ceiling)
+            departure = entry.value - state.average_day
+            state.departure += within(0.15 * (departure - state.departure), ceiling)
         state.missing = state.doubt = 0.0
 
 
 @compiled
-def _learn_weights(state: Record, error: float, ratio: float, hour: int) -> None:
-    """A Kalman step under heavy-tailed noise, and a gradient step for this hour's own weights.
+def _learn_centre(state: Record, value: float, hour: int) -> None:
+    """Score the guesses, and take a Kalman step under heavy-tailed noise in each regression.
 
-    The covariance drifts back to the prior, so it can neither vanish nor blow up.
+    A covariance drifts back to the prior, so it can neither vanish nor blow up.
     """
+    scale = state.spread + 0.14 * abs(value - state.centre)
+    for guess in range(GUESSES):
+        loss = min(abs(value - state.guesses[guess]) / scale, 6.0)
+        state.losses[guess] += 0.06 * (loss - state.losses[guess])
     signals, gains, covariance = state.signals, state.gains, state.covariance
-    variance = 3.0 * (state.noise * state.noise + state.doubt) * (1 + ratio * ratio / 4.4)
-    variance += state.leverage
-    energy = 0.0
+    noise = state.noise * state.noise + state.doubt
+    error = variance = 0.0
+    for model in (1, 0):
+        error, leverage = value - state.guesses[model], state.leverage[model]
+        unexplained = max(noise / (noise + 0.11 * leverage), 1e-4)
+        variance = 3.3 * noise + 0.7 * unexplained * error * error + leverage
+        drift = 0.0015 if model else 0.027
+        for row in range(SIGNALS):
+            share = gains[model, row] / variance
+            state.weights[model, row] += share * error
+            for other in range(SIGNALS):
+                narrowed = covariance[model, row, other] - share * gains[model, other]
+                covariance[model, row, other] = (1 - drift) * narrowed
+            covariance[model, row, row] += drift * PRIOR_VARIANCE[row]
+    variance *= 0.83
     for row in range(SIGNALS):
-        share = gains[row] / variance
-        state.weights[row] += share * error
-        for other in range(SIGNALS):
-            covariance[row, other] = (1 - 0.015) * (covariance[row, other] - share * gains[other])
-        covariance[row, row] += 0.015 * PRIOR_VARIANCE[row]
-        energy += PRIOR_VARIANCE[row] * signals[row] * signals[row]
-    push = error / (1.2 * variance + energy)
+        variance += PRIOR_VARIANCE[row] * signals[row] * signals[row]
     for row in range(SIGNALS):
-        step = push * PRIOR_VARIANCE[row] * signals[row]
-        state.hour_weights[hour, row] += step - 0.01 * state.hour_weights[hour, row]
+        step = error * PRIOR_VARIANCE[row] * signals[row] / variance
+        state.hour_weights[hour, row] += step - 0.011 * state.hour_weights[hour, row]
         state.hour_weights[(hour + 1) % HOURS, row] += 0.48 * step
         state.hour_weights[hour - 1, row] += 0.48 * step
 
@@ -99,13 +113,14 @@ def _learn_weights(state: Record, error: float, ratio: float, hour: int) -> None
 @compiled
 def _learn_spread(state: Record, ratio: float, is_zero: bool) -> None:
     """Move the hints' weights towards a mean |ratio| of 1, and each quantile towards its level."""
-    push = max(0.07 / (1 + state.seen / 200), 0.01) * (min(abs(ratio), 4.4) - 1)
+    push = max(0.065 / (1 + state.seen / 200), 0.01) * (min(abs(ratio), 4.4) - 1)
     push *= state.noise / state.spread / state.spread
     for hint in range(HINTS):
         weight = state.hint_weights[hint]
         weight *= 1 + push * weight * state.hints[hint]
         state.hint_weights[hint] = min(max(weight, 0.01), 3.0)
-    rate, lowest = max(1 / (state.seen + 300.0), 0.001), -math.inf
+    state.misfit += 0.03 * (min(abs(ratio), 3.0) - state.misfit)
+    rate, lowest = max(1 / (state.seen + 420.0), 0.001), -math.inf
     for row in range(SAMPLES):
         quantile = state.quantiles[row]
         # Zero hides how far below zero the value would have been.
@@ -125,8 +140,8 @@ def skip(states: Records, pasts: Records, now: int) -> None:
     for column in range(len(states)):
         state, entry = states[column], pasts[column, now]
         entry.value, entry.error, entry.excess, entry.trust = state.centre, 0.0, 0.0, 0.05
-        fresh = state.usual_error / max(1.2 * state.usual_offset, state.usual_error)
+        fresh = state.usual_error / max(1.3 * state.usual_offset, state.usual_error)
         persistence = 1 - fresh * fresh if state.seen > 24 else 0.9
-        state.doubt = persistence * (state.doubt + 1.0 * state.noise * state.noise)
+        state.doubt = persistence * (state.doubt + 1.4 * state.noise**2)
         state.missing += 1
         state.shock = 0.0
