@@ -5,7 +5,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import tracemalloc
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -76,11 +75,12 @@ def _evaluate(source: object, *policies: str) -> None:
 
 
 def _peak_bytes(path: Path) -> int:
-    tracemalloc.start()
-    _evaluate(path)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak
+    """The most resident memory of a process that evaluates the log, as Linux counts it."""
+    script = (
+        "import sys, forebandit as fb; fb.evaluate(fb.read_log(sys.argv[1]));"
+        "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+    )
+    return 1024 * int(subprocess.check_output([sys.executable, "-c", script, path]))
 
 
 def _speed(folder: Path) -> Iterator[Row]:
@@ -96,10 +96,11 @@ def _speed(folder: Path) -> Iterator[Row]:
     small = _as_vw(frame.head(1000), folder / "small.vw", True)
     ours = seconds(partial(_evaluate, _as_vw(frame.head(1000), folder / "b.vw")))
     yield Row("evaluate, 1,000 rows of VW text", "ms", 1e3 * ours, peer, 1e3 * _vw(peer[3:], small))
-    per_row = _peak_bytes(log) / MILLION, _peak_bytes(part) / (MILLION // 10)
-    yield Row(
-        "evaluate, peak memory at 1M rows", "bytes a row", per_row[0], "at 100k", per_row[1], 1
-    )
+    (folder / "twice.vw").write_bytes(2 * log.read_bytes())
+    few, million, twice = map(_peak_bytes, (part, log, folder / "twice.vw"))
+    later, earlier = (twice - million) / MILLION, (million - few) / (0.9 * MILLION)
+    yield Row("evaluate, peak memory at 1M rows", "MB", million / 1e6)
+    yield Row("evaluate, growth from 1M to 2M rows", "bytes a row", later, "to 1M", earlier, 0.8)
 
     frame.write_csv(folder / "a.csv")
     frame.write_parquet(folder / "a.parquet")
@@ -169,8 +170,8 @@ def _export(folder: Path, count: int = 3000) -> Iterator[Row]:
         )
 
 
-def _sweep(count: int = 100) -> Iterator[Row]:
-    """A hundred services, each with a month of hours, at the default five seeds."""
+def _sweep(count: int = 40) -> Iterator[Row]:
+    """Forty services, each with a month of hours, at the default five seeds."""
     traces = {f"service {n}": fb.lab.generated_load(seed=n) for n in range(count)}
     fleet, times = fb.vm.Fleet(fb.vm.C4, per_vcpu=25), []
     fb.lab.sweep({"first": traces["service 0"]}, fleet, seeds=1)

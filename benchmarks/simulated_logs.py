@@ -34,7 +34,7 @@ class World:
             design = np.c_[np.ones(len(labels)), features[:, :columns]]
             best = (design @ np.linalg.lstsq(design, correct)[0]).argmax(axis=1)
             arms = correct.shape[1]
-            return (1 - exploration) * np.eye(arms)[best] + exploration / arms
+            return np.asarray((1 - exploration) * np.eye(arms)[best] + exploration / arms)
 
         return cls(features, labels, follower(3, 0.4), follower(features.shape[1], 0.1))
 

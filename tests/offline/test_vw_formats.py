@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
 import forebandit as fb
 from forebandit.sources.logs.vw_scan import scan
@@ -70,12 +71,12 @@ def test_a_warm_started_policy_gets_the_same_hashing_at_decision_time(data):
 def test_the_hashing_never_changes():
     vector = fb.hash_features("|user age:3 city=Oslo |item red")
     assert {i: v for i, v in enumerate(vector.tolist()) if v} == {
-        12: -1,
-        14: -1,
-        21: -1,
-        24: 3,
-        38: -3,
-        40: 1,
+        5: -1,
+        9: 3,
+        34: -1,
+        36: -1,
+        51: -3,
+        59: 1,
     }
 
 
@@ -91,7 +92,7 @@ def test_any_text_is_scanned_or_faulted(parts):
     text = "".join(parts).encode()
     found = scan(text)
     assert found.fault is not None or len(found.labels) >= len(text.splitlines())
-    assert len(found.features.ids) == 0 or found.features.ids.max() < len(found.features.names)
+    assert len(found.features.ids) == 0 or found.features.ids.max() < found.features.size
 
 
 def test_the_same_features_on_every_line_stay_named(read):
@@ -212,3 +213,11 @@ def test_dsjson_and_text_hash_alike(read):
     log = read(lines(event(c={**shared, "_multi": [{}, {}]})), hash_width=32)
     assert (log.contexts[0] == fb.hash_features("|u big cat on |u^v 0:2 1:3 | k=a%20b", 32)).all()
     assert (log.contexts[0] == fb.hash_features(shared, 32)).all()
+
+
+def test_the_hash_spreads_evenly():
+    vectors = np.array([fb.hash_features(f"f{i}") for i in range(3000)])
+    assert (np.abs(vectors).sum(axis=1) == 2).all()
+    assert stats.chisquare(np.abs(vectors).sum(axis=0)).pvalue > 0.01
+    assert abs(vectors.sum()) < 250
+    assert len(np.unique(vectors, axis=0)) > 2400  # 3,000 draws from 8,064 give about 2,505

@@ -71,7 +71,7 @@ def _as_probabilities(answer: Any, count: int, log: Log) -> Floats:
             answer = answer.astype(np.int64)
         names, which = np.unique(answer.astype(str), return_inverse=True)
         chosen = np.array([places.get(name, -1) for name in names])[which]
-        return (chosen[:, None] == np.arange(arms)).astype(np.float64)
+        return np.asarray(chosen[:, None] == np.arange(arms), np.float64)
     if answer.shape != (count, arms) or answer.dtype.kind not in "fiub":
         raise InputError(
             f"expected an arm for each of {count:,} rows, or ({count}, {arms}) probabilities in "

@@ -15,7 +15,7 @@ _PENALTIES = (1.0, 30.0, 1e3, 1e5)
 _MAX_WIDTH = 128
 _MAX_GRAM_CELLS = 2e7
 _SAMPLE = 10_000
-_CHUNK = 8192
+_CHUNK_CELLS = 1 << 16  # fits in the cache
 
 
 class _Design:
@@ -28,6 +28,7 @@ class _Design:
         varies = spread > 1e-12 * np.abs(self._centre[:, 0])
         self._scale = np.divide(1, spread, out=np.zeros_like(spread), where=varies)[:, None]
         self._fields, self._fold = fields, None
+        self.chunk = max(256, _CHUNK_CELLS // (fields.width + 1))
         self.width = min(fields.width, limit) + 1
         if fields.width > limit:
             columns = np.arange(fields.width)
@@ -79,8 +80,8 @@ class RewardModel:
             order = start + np.argsort(chosen.astype(np.int16), kind="stable")
             ends = np.cumsum(np.bincount(chosen, minlength=arms))
             for arm, own in enumerate(np.split(order, ends[:-1])):
-                for first in range(0, len(own), _CHUNK):
-                    design = self._design(rows := own[first : first + _CHUNK])
+                for first in range(0, len(own), self._design.chunk):
+                    design = self._design(rows := own[first : first + self._design.chunk])
                     grams[fold, arm] += design @ design.T
                     moments[fold, arm] += design @ (log.rewards[rows] - self._offset)
 
@@ -97,7 +98,8 @@ class RewardModel:
     def predictions(self, start: int, stop: int) -> Iterator[tuple[slice, Floats]]:
         """Runs of rows from `start` to `stop`, each with its (arms, rows) expected rewards."""
         for weights, (low, high) in zip(self._weights, pairwise(self._edges), strict=True):
-            if (rows := slice(max(low, start), min(high, stop))).start < rows.stop:
+            for first in range(max(low, start), min(high, stop), self._design.chunk):
+                rows = slice(first, min(first + self._design.chunk, high, stop))
                 predicted = weights @ self._design(rows)
                 predicted += self._offset
                 yield rows, predicted.clip(*self._range, out=predicted)

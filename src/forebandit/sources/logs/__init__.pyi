@@ -1,4 +1,4 @@
-from .features import hash_features as hash_features
+from .hashing import hash_features as hash_features
 from .log import Log as Log
 from .log import warm_start as warm_start
 from .read import read_log as read_log

@@ -1,35 +1,50 @@
 """Vowpal Wabbit's sparse features as contexts: named fields where possible, or else hashed."""
 
 import functools
-import hashlib
+import re
 from array import array
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 from numpy.typing import NDArray
 
 from forebandit.arrays import Floats, Mask
-from forebandit.errors import InputError, whole
+from forebandit.errors import InputError
 from forebandit.sources.logs.fields import MAX_COLUMNS, MAX_LEVELS, Category, Fields
 
 HASH_WIDTH = 64
 MAX_DEPTH = 32
 
-# A feature's field and, for `field=level`, its level. An action on offer has no field.
-Name = tuple[str | None, str | None]
+_NUMBERS, _LAYOUTS = {float, int}, 1000
+_RESERVED = re.compile(r"[\s\x00-\x1f\x7f-\x9f|:=%]")
+
+Name = tuple[str, str | None]  # a feature's field and, for `field=level`, its level
+
+
+@functools.lru_cache(1 << 16)
+def word(text: str) -> str:
+    """`text` as one word of Vowpal Wabbit's text format, which has no escapes of its own."""
+    return _RESERVED.sub(lambda found: quote(found[0]), text)
 
 
 @dataclass(frozen=True)
 class Features:
-    """Sparse rows. Row i has the next `counts[i]` of `ids`, which index `names`, and `values`."""
+    """Sparse rows. Row i has the next `counts[i]` of `ids` (each below `size`) and `values`."""
 
-    names: list[Name]
+    size: int
+    name: Callable[[int], Name]  # on demand, as hashing needs none of the thousands there can be
+    keys: NDArray[np.uint64] | None  # each id's hash, if it is known already
     counts: NDArray[np.int32]
     ids: NDArray[np.int32]
     values: Floats
+
+    @functools.cached_property
+    def names(self) -> list[Name]:
+        return list(map(self.name, range(self.size)))
 
     @property
     def rows(self) -> NDArray[np.intp]:
@@ -41,10 +56,11 @@ class Features:
         owners = self.rows
         keep = features & rows[owners]
         counts = np.bincount(owners[keep], minlength=len(rows))[rows].astype(np.int32)
-        used = np.bincount(self.ids[keep], minlength=len(self.names)) > 0
+        used = np.bincount(self.ids[keep], minlength=self.size) > 0
         ids = (np.cumsum(used, dtype=np.int32) - 1)[self.ids[keep]]
-        names = [self.names[i] for i in np.flatnonzero(used)]
-        return Features(names, counts, ids, self.values[keep])
+        old, name = np.flatnonzero(used), self.name
+        keys = None if self.keys is None else self.keys[old]
+        return Features(len(old), lambda id: name(old[id]), keys, counts, ids, self.values[keep])
 
 
 class Collector:
@@ -52,6 +68,7 @@ class Collector:
 
     def __init__(self) -> None:
         self._names: dict[Name, int] = {}
+        self._layouts: dict[tuple[Any, ...], array[int]] = {}
         self._counts, self._ids, self._values = array("i"), array("i"), array("d")
 
     def add(self, context: Mapping[Any, Any]) -> None:
@@ -63,6 +80,12 @@ class Collector:
         if depth > MAX_DEPTH:
             raise InputError(f"features are nested over {MAX_DEPTH} deep, the limit; flatten them")
         names, ids, values = self._names, self._ids, self._values
+        layout = (space, *members) if set(map(type, members.values())) <= _NUMBERS else None
+        if layout in self._layouts:  # the usual case: the same numbers as in an earlier row
+            ids.extend(self._layouts[layout])
+            values.extend(members.values())
+            return
+        before = len(ids)
         for key, value in members.items():
             key = str(key)
             if key[:1] == "_":
@@ -85,70 +108,21 @@ class Collector:
                     self._walk(inner, f"{space}{key}^", depth + 1)
             elif value is not None:
                 raise InputError(f"the feature {key!r} is {value!r:.40}; give a number or text")
+        if layout and len(self._layouts) < _LAYOUTS and all(str(k)[:1] != "_" for k in members):
+            self._layouts[layout] = ids[before:]
 
     def features(self) -> Features:
         arrays = np.asarray(self._counts), np.asarray(self._ids), np.asarray(self._values)
-        return Features(list(self._names), *arrays)
-
-
-@functools.lru_cache(1 << 17)
-def _digest(name: Name) -> bytes:
-    """Saved policies depend on this function, so it must never change."""
-    text = name[0] if name[1] is None else f"{name[0]}={name[1]}"
-    return hashlib.blake2b(str(text).encode(errors="replace"), digest_size=8).digest()
-
-
-def _hashed(features: Features, width: int) -> Floats:
-    """Each feature adds to two columns, so two features hardly ever look alike."""
-    bits = np.frombuffer(b"".join(map(_digest, features.names)), "<u4").reshape(-1, 2)
-    signs = 1.0 - 2.0 * (bits & 1)
-    first = (bits[:, 0] >> 1) % width
-    second = (first + 1 + (bits[:, 1] >> 1) % (width - 1)) % width
-    ids, starts = features.ids.astype(np.intp), features.rows * width
-    dense = np.zeros(len(features.counts) * width)
-    for columns, sign in ((first, signs[:, 0]), (second, signs[:, 1])):
-        np.add.at(dense, starts + columns[ids], features.values * sign[ids])
-    return dense.reshape(-1, width)
-
-
-def hash_features(features: str | Mapping[str, Any], width: int = HASH_WIDTH) -> Floats:
-    """The context that `read_log` makes of sparse features, for use at decision time.
-
-    `features` is a line of Vowpal Wabbit text, or a dict shaped like dsjson's "c". The result is
-    the same in every process and release.
-
-    >>> text = hash_features("|user age:31 city=Oslo")
-    >>> text.shape, bool((text == hash_features({"user": {"age": 31, "city": "Oslo"}})).all())
-    ((64,), True)
-    """
-    whole(width, "the hash width", 2, MAX_COLUMNS)
-    if isinstance(features, Mapping):
-        collector = Collector()
-        collector.add(features)
-        row = collector.features()
-    elif (
-        isinstance(features, str) and "\n" not in features.strip() and "\r" not in features.strip()
-    ):
-        from forebandit.sources.logs.vw_scan import scan
-
-        _, bar, rest = features.strip().partition("|")
-        scanned = scan((bar + rest if bar else f"| {features.strip()}").encode())
-        if scanned.fault is not None:
-            raise InputError(
-                f"cannot read the feature {scanned.fault!r}; write name or name:number"
-            )
-        row = scanned.features
-    else:
-        raise InputError(f"features must be one line of text or a dict; got {features!r:.60}")
-    vector: Floats = _hashed(row, width)[0]
-    return vector
+        return Features(len(self._names), list(self._names).__getitem__, None, *arrays)
 
 
 def _as_named(blocks: Sequence[Features]) -> Fields | None:
     """Named fields, if every row that has features has the same fields."""
-    columns: dict[str | None, int] = {}
-    levels: dict[str | None, dict[str | None, int]] = {}
+    columns: dict[str, int] = {}
+    levels: dict[str, dict[str | None, int]] = {}
     for block in blocks:
+        if block.size > MAX_COLUMNS:
+            return None
         for field, level in block.names:
             columns.setdefault(field, len(columns))
             known = levels.setdefault(field, {})
@@ -178,16 +152,16 @@ def _as_named(blocks: Sequence[Features]) -> Fields | None:
         if (codes < 0).any():
             names += [""] * ("" not in names)
             codes[codes < 0] = names.index("")
-        categories[str(field)] = Category(codes, names)
+        categories[field] = Category(codes, names)
     numbers = table[:, [columns[field] for field in plain]] if texts else table
-    return Fields.named(numbers, list(map(str, plain)), categories)
+    return Fields.named(numbers, plain, categories)
 
 
 def _fill(
     table: Floats,
     block: Features,
-    columns: dict[str | None, int],
-    levels: dict[str | None, dict[str | None, int]],
+    columns: dict[str, int],
+    levels: dict[str, dict[str | None, int]],
 ) -> bool:
     """Write each row's numbers and level codes into `table`, unless a row repeats a field."""
     width, values = len(columns), block.values
@@ -213,9 +187,6 @@ def as_fields(blocks: Sequence[Features], width: int | None) -> tuple[Fields, in
     """The contexts of consecutive blocks of rows, and their width if they had to be hashed."""
     if width is None and (named := _as_named(blocks)) is not None:
         return named, None
-    width, start = width or HASH_WIDTH, 0
-    dense = np.empty((sum(len(block.counts) for block in blocks), width))
-    for block in blocks:
-        dense[start : start + len(block.counts)] = _hashed(block, width)
-        start += len(block.counts)
-    return Fields(dense), width
+    from forebandit.sources.logs.hashing import hashed  # loads Numba
+
+    return Fields(hashed(blocks, width or HASH_WIDTH)), width or HASH_WIDTH

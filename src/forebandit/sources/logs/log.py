@@ -154,7 +154,9 @@ def checked(log: Log, where: Callable[[int], str]) -> Log:
 def contexts_for(policy: "Policy", log: Log) -> Any:
     """The log's contexts in the form that `policy` has learned from, if they can be put so."""
     fields, encoder = log.fields, getattr(policy, "encoder", None)
-    if encoder is None or encoder.width is None:
+    if encoder is None:  # it takes a row at a time
+        return fields.numbers if fields.names is None else log.contexts.to_dicts()
+    if encoder.width is None:
         return log.contexts
     if encoder.width == 0:
         return fields.numbers[:, :0]

@@ -93,7 +93,7 @@ def _read_file(file: IO[bytes], name: str, options: _Options) -> Log:
 
     if len(data := head + file.read(MAX_BYTES)) > MAX_BYTES:
         raise InputError(f"it is over the limit of {MAX_BYTES // 10**6:,} MB; save it as Parquet")
-    if not data.strip():
+    if not data or data.isspace():
         raise InputError("it is empty; export it again")
     if not is_binary(data):
         data = to_utf8(data, name)

@@ -10,7 +10,7 @@ import numpy as np
 
 from forebandit.arrays import Floats, Ints, Mask
 from forebandit.errors import InputError
-from forebandit.sources.logs.features import Features, as_fields
+from forebandit.sources.logs.features import as_fields
 from forebandit.sources.logs.log import Log, check_arm_count, checked, left_out, offers
 from forebandit.sources.logs.vw_scan import BLANK, SHARED, UNLABELLED, Scan, scan
 
@@ -39,21 +39,18 @@ def _scans(chunks: Iterator[bytes]) -> Iterator[Scan]:
         yield from (future.result() for future in running)
 
 
-def _lists_actions(features: Features) -> Mask:
-    return np.array([field is None for field, _ in features.names], bool)
-
-
-def _single_lines(actions: Floats, blocks: list[Features]) -> _Layout:
+def _single_lines(actions: Floats, scans: list[Scan]) -> _Layout:
     """One line per decision. Bare actions beside the label are the others on offer."""
     leads = actions > 0
     labelled = np.flatnonzero(leads)
     chosen = actions[labelled].astype(np.int64) - 1
     lines, listed, start = [np.empty(0, np.int64)], [np.empty(0, np.int64)], 0
-    for block in blocks:
-        if (is_action := _lists_actions(block)).any():
-            numbers = np.array([0 if f is not None else int(str(a)) for f, a in block.names])
-            lines.append(start + block.rows[is_action[block.ids]])
-            listed.append(numbers[block.ids[is_action[block.ids]]] - 1)
+    for scanned in scans:
+        block = scanned.features
+        if (scanned.actions >= 0).any():
+            numbers = scanned.actions[block.ids]
+            lines.append(start + block.rows[numbers >= 0])
+            listed.append(numbers[numbers >= 0] - 1)
         start += len(block.counts)
     line, places = np.concatenate(lines), np.concatenate(listed)
     if (places < 0).any():
@@ -123,15 +120,13 @@ def read_vw(chunks: Iterator[bytes], hash_width: int | None) -> Log:
     actions, costs, probabilities = (
         np.concatenate([np.empty(0), *(s.labels[:, i] for s in scans)]) for i in range(3)
     )
-    blocks = [s.features for s in scans]
-    del scans
     multiline = _is_multiline(actions)
-    layout = _multiple_lines(actions) if multiline else _single_lines(actions, blocks)
+    layout = _multiple_lines(actions) if multiline else _single_lines(actions, scans)
 
-    start = 0
+    blocks, start = [s.features for s in scans], 0
     for i, block in enumerate(blocks):
         lines = slice(start, start := start + len(block.counts))
-        is_action = _lists_actions(block)
+        is_action = scans[i].actions >= 0
         if multiline or is_action.any() or not layout.leads[lines].all():
             features = layout.speaks[lines][block.rows] & ~is_action[block.ids]
             blocks[i] = block.only(layout.leads[lines], features)

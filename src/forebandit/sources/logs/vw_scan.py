@@ -6,9 +6,10 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from forebandit.arrays import Floats
+from forebandit.arrays import Floats, Ints
 from forebandit.jit import compiled
 from forebandit.sources.logs.features import Features, Name
+from forebandit.sources.logs.fields import MAX_COLUMNS
 
 # What a line holds in place of an action.
 BLANK, UNLABELLED, SHARED = -3, -2, -1
@@ -16,6 +17,7 @@ BLANK, UNLABELLED, SHARED = -3, -2, -1
 _TAB, _LF, _CR, _SPACE, _QUOTE, _PLUS, _MINUS, _DOT, _ZERO, _NINE, _COLON, _E, _BAR = (
     b"\t\n\r '+-.09:e|"
 )
+_CARET = np.uint64(ord("^"))
 _SHARED = np.frombuffer(b"shared", np.uint8)
 _POWERS = 10.0 ** np.arange(309)
 _ONE, _SEED, _PRIME = np.uint64(1), np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
@@ -25,6 +27,7 @@ _ONE, _SEED, _PRIME = np.uint64(1), np.uint64(0xCBF29CE484222325), np.uint64(0x1
 class Scan:
     labels: Floats  # per line: action (or BLANK, UNLABELLED, SHARED), cost, probability
     features: Features
+    actions: Ints  # per id: the action that it lists as on offer, or -1 for a real feature
     fault: str | None  # the word that stopped the scan, on the line after the last in `labels`
 
 
@@ -34,7 +37,9 @@ def _scan(
 ) -> Any:
     """Returns how many lines, features and names there are, and where it failed or -1.
 
-    Names are told apart by a 64-bit hash in the table `keys`, and it stops if that gets half full.
+    Names are told apart by the FNV-1a hash of `namespace^name` in the table `keys`, and it stops
+    if that gets half full. `spans` locates each name's namespace and word; an action listed in a
+    label has -1 and its number for a namespace.
     Positions are unsigned, which spares Numba a test for a negative index at every byte.
     """
     line = total = named = 0
@@ -42,7 +47,7 @@ def _scan(
     while at < np.uint64(len(text)):
         action, cost, probability = float(BLANK), np.nan, np.nan
         first, in_label, words = total, True, 0
-        space, space_start, space_end, scale = _SEED, -1, -1, 1.0
+        space, space_start, space_end, scale = _PRIME, -1, -1, 1.0
         while True:
             byte = text[at]
             if byte in (_SPACE, _TAB):
@@ -54,7 +59,7 @@ def _scan(
             opens = byte == _BAR
             if opens:
                 at += _ONE
-                in_label, space = False, _SEED * _PRIME
+                in_label, space = False, _SEED
             elif in_label:
                 end = at
                 while text[end] > _SPACE and text[end] != _BAR:
@@ -111,8 +116,8 @@ def _scan(
                 return line, total, named, np.int64(start)
 
             if opens:
-                space, scale = key * _PRIME, value
-                space_start, space_end = np.int64(start), np.int64(stop)
+                space, scale = (key ^ _CARET) * _PRIME if stop > start else _SEED, value
+                space_start, space_end = np.int64(start), np.int64(stop)  # type: ignore[assignment]
                 continue
             if in_label:
                 listed, valid = 0, 0 < stop - start < 10 and not (numbers and action >= 0)
@@ -124,6 +129,7 @@ def _scan(
                 if numbers:
                     action, cost, probability = listed, value, second
                     continue
+                space_end = listed
 
             key |= _ONE << np.uint64(63)
             mask = np.uint64(len(keys) - 1)
@@ -151,10 +157,8 @@ _scan.targetoptions["nogil"] = True  # type: ignore[attr-defined]
 
 def _name(text: bytes, space_start: int, space_end: int, start: int, stop: int) -> Name:
     word = text[start:stop].decode(errors="replace")
-    if space_start < 0:
-        return None, word
     field, equals, level = word.partition("=")
-    if space_end > space_start:
+    if 0 <= space_start < space_end:
         field = f"{text[space_start:space_end].decode(errors='replace')}^{field}"
     return unquote(field), unquote(level) if equals else None
 
@@ -171,9 +175,17 @@ def scan(text: bytes) -> Scan:
         lines, total, named, failed = _scan(*arrays, *table)
         if 2 * named <= size:
             break
-    names = [_name(text, *span) for span in spans[:named].tolist()]
-    features = Features(names, counts[:lines].copy(), ids[:total].copy(), values[:total].copy())
+    spans, keys, taken = spans[:named].copy(), np.empty(named, np.uint64), np.flatnonzero(table[0])
+    keys[table[1][taken]] = table[0][taken]
+
+    def name(id: int) -> Name:
+        return _name(text, *spans[id].tolist())
+
+    # A few names are decoded now, so that the text need not be kept.
+    names = name if named > MAX_COLUMNS else list(map(name, range(named))).__getitem__
+    kept = counts[:lines].copy(), ids[:total].copy(), values[:total].copy()
+    actions = np.where(spans[:, 0] < 0, spans[:, 1], -1).astype(np.int64)
     fault = None
     if failed >= 0:
         fault = b"".join(text[failed : failed + 40].split()[:1]).decode(errors="replace")
-    return Scan(labels[:lines].copy(), features, fault)
+    return Scan(labels[:lines].copy(), Features(named, names, keys, *kept), actions, fault)

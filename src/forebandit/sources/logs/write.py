@@ -1,6 +1,5 @@
 """The journal's decisions in other programs' formats."""
 
-import functools
 import io
 import os
 from collections.abc import Iterable
@@ -8,13 +7,13 @@ from dataclasses import dataclass
 from datetime import UTC
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 import polars as pl
 from pydantic_core import to_json
 
 from forebandit.errors import InputError
 from forebandit.sources.logs.columns import CHANCES
+from forebandit.sources.logs.features import word
 from forebandit.sources.logs.frames import Decided, context_fields, decisions_frame
 from forebandit.sources.logs.log import left_out
 from forebandit.sources.logs.table import guarded
@@ -51,19 +50,13 @@ def _table(frame: pl.DataFrame, form: str) -> bytes:
     return buffer.getvalue()
 
 
-@functools.lru_cache(1 << 16)
-def _word(text: str) -> str:
-    """Percent-encoded, as Vowpal Wabbit's text has no escapes for spaces, bars and colons."""
-    return quote(text, safe="")
-
-
 def _vw_line(decision: Decided, action: int, cost: float) -> bytes:
     features = [
-        f"{_word(name)}={_word(value)}" if isinstance(value, str) else f"{_word(name)}:{value + 0}"
+        f"{word(name)}={word(value)}" if isinstance(value, str) else f"{word(name)}:{value + 0}"
         for name, value in context_fields(decision.context).items()
     ]
     label = f"{action}:{cost!r}:{decision.probability!r}"
-    return f"{label} '{_word(decision.id)} | {' '.join(features)}\n".encode()
+    return f"{label} '{word(decision.id)} | {' '.join(features)}\n".encode()
 
 
 def _dsjson_line(decision: Decided, action: int, cost: float) -> bytes:
