@@ -9,11 +9,12 @@ import numpy as np
 
 from forebandit.arrays import Floats, Ints
 from forebandit.models import frame as slot
-from forebandit.models.robust import believable, feature_scales, fences
+from forebandit.models.robust import Screening, feature_scales, screen
 
 HISTORY = 4096  # rounds kept for tuning, which stops when they are all in
 _TUNINGS = (2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 512, 1024, 2048, HISTORY)
 _KNEE = 4.0
+_HALF_LIVES = 4.0  # older rounds are left out of tuning
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class Model(ABC):
 
     belief: Floats  # means, then stds, as `score` left them
     noise: float  # the standard deviation of one reward about its mean
+    best_seen: float  # the largest reward, outliers aside, at the last tuning
     width: int
 
     @abstractmethod
@@ -100,28 +102,37 @@ class Model(ABC):
 class TunedModel(Model):
     """A model with one posterior an arm, rebuilt from history whenever its settings change.
 
-    That happens ever more rarely until the history is full, and afterwards only when
-    rewards or a feature leave their scale.
+    That happens ever more rarely until the history is full. Afterwards it happens only when
+    rewards or a feature leave their scale, or to keep up with a short half-life.
     """
 
     def __init__(self, arms: int, half_life: float | None, *, raw_contexts: bool, fixed: bool):
-        self.width, self.noise = 0, 1.0
+        self.width, self.noise, self.best_seen = 0, 1.0, 0.0
         self.belief = np.zeros((2, arms))
         self._history = np.zeros((1 if fixed else HISTORY, 2))  # arm, reward, context
         self._frame = frame = np.zeros(slot.SLOTS)
-        frame[[slot.UNIT, slot.SPREAD, slot.RIDGE, slot.SLOPE_PRIOR]] = 1.0
+        self._usual = np.zeros(slot.TALLIES)  # the tallies of an untried arm
+        self._usual[[slot.UNIT, slot.REACH]] = 1.0, math.inf
+        self._tallies = np.tile(self._usual, (arms, 1))
+        frame[[slot.SPREAD, slot.RIDGE, slot.SLOPE_PRIOR]] = 1.0
         frame[slot.FADING] = math.log(2.0) / half_life if half_life else 0.0
         frame[slot.KNEE] = math.inf if raw_contexts else _KNEE
-        if fixed:
-            frame[[slot.NEXT_TUNING, slot.LOW, slot.HIGH]] = math.inf, -math.inf, math.inf
+        frame[slot.NEXT_TUNING] = math.inf if fixed else 0.0
 
     @abstractmethod
     def _tune(self, contexts: Floats, arms: Ints, values: Floats) -> float:
         """Learn the settings from standardised rewards, and return their prior mean."""
 
     @abstractmethod
-    def _rebuild(self, contexts: Floats, arms: Ints, rewards: Floats, stamps: Floats) -> None:
-        """Start from the prior and absorb these rounds, each as reward number `stamps[i]`."""
+    def _reset(self, arms: slice) -> None:
+        """Take these arms' posteriors back to the prior."""
+
+    @abstractmethod
+    def _replay(self, contexts: Floats, arms: Ints, rewards: Floats, stamps: Floats) -> None:
+        """Absorb these rounds, each as reward number `stamps[i]`."""
+
+    def information_gain(self) -> Floats:
+        return self._tallies[:, slot.GAIN].copy()
 
     def observations(self) -> int:
         return int(self._frame[slot.SEEN])
@@ -136,9 +147,11 @@ class TunedModel(Model):
 
     def add_arm(self, features: Any) -> None:
         self.belief = np.zeros((2, self.belief.shape[1] + 1))
+        self._tallies = np.vstack([self._tallies, self._usual])
 
     def remove_arm(self, arm: int) -> None:
         self.belief = np.zeros((2, self.belief.shape[1] - 1))
+        self._tallies = np.delete(self._tallies, arm, axis=0)
         played = self._history[:, 0]
         played[played == arm] = -1
         played[played > arm] -= 1
@@ -151,25 +164,47 @@ class TunedModel(Model):
     def _review(self) -> None:
         """Deal with the round just recorded, which is due a tuning or may be an outlier."""
         frame, seen = self._frame, self.observations()
-        stamps = np.arange(max(seen - HISTORY, 0), seen)
+        memory = max(_HALF_LIVES * math.log(2.0) / (frame[slot.FADING] or 1e-100), 512)
+        stamps = np.arange(max(seen - int(min(memory, HISTORY)), 0), seen)
         stamps = stamps[self._history[stamps % HISTORY, 0] >= 0]
-        keep = believable(self._history[stamps % HISTORY, 0], self._history[stamps % HISTORY, 1])
-        if seen < frame[slot.NEXT_TUNING] and not keep[-1]:
-            return
-        stamps = stamps[keep]
-        rounds = self._history[stamps % HISTORY]
-        arms, rewards, contexts = rounds[:, 0].astype(np.int64), rounds[:, 1], rounds[:, 2:].copy()
+        places = stamps % HISTORY
+        arms = self._history[places, 0].astype(np.int64)
+        found = screen(arms, self._history[places, 1], len(self._tallies))
+        arm, rows = int(arms[-1]), found.keep.copy()
+        outgrown = not found.apart[arm] and found.reach[arm] > 2.0 * self._usual[slot.REACH]
+        if seen >= frame[slot.NEXT_TUNING] or outgrown:
+            self._retune(self._history[places[rows], 2:], arms[rows], found)
+            self._restart(slice(None), found)
+            last = seen + memory / 2.0 if memory <= HISTORY else math.inf
+            frame[slot.NEXT_TUNING] = min([last, *(n for n in _TUNINGS if n > seen)])
+        elif not 0.5 * found.apart[arm] <= self._tallies[arm, slot.APART] <= 2.0 * found.apart[arm]:
+            self._restart(slice(arm, arm + 1), found)
+            rows &= arms == arm
+        else:
+            rows[:-1] = False
+        contexts = self._history[places[rows], 2:]
+        self._replay(contexts, arms[rows], found.rewards[rows], stamps[rows] + 1.0)
+        frame[slot.SEEN] = seen
+
+    def _retune(self, contexts: Floats, arms: Ints, found: Screening) -> None:
+        frame, together = self._frame, found.apart[arms] == 0.0
         if math.isfinite(frame[slot.KNEE]):
             table = slot.features(frame)
             table[:, slot.CENTRE], table[:, slot.INVERSE_SCALE] = feature_scales(contexts)
             table[:, slot.STRAIN] = 0.0
-        frame[[slot.LOW, slot.HIGH]] = fences(rewards)
-        varies = frame[slot.HIGH] - frame[slot.LOW] > 1e-100
-        level, unit = (rewards.mean(), rewards.std()) if varies else (rewards[0], 1.0)
-        if varies:
-            level += unit * self._tune(contexts, arms, (rewards - level) / unit)
-        frame[[slot.LEVEL, slot.UNIT, slot.SPREAD]] = level, unit, unit
+        rewards, first = found.rewards[found.keep][together], arms[together][0]
+        level, unit = rewards[0], found.apart.max() or 1.0
+        if np.ptp(rewards) > 1.0 / slot.LIMIT:
+            level, unit = rewards.mean(), rewards.std()
+            level += unit * self._tune(contexts[together], arms[together], (rewards - level) / unit)
+        self._usual[: slot.REACH + 1] = level, unit, found.centre[first], found.reach[first]
+        self.best_seen = float(found.rewards[found.keep].max())
         self.noise = float(unit) * math.sqrt(frame[slot.RIDGE])
-        self._rebuild(contexts, arms, rewards.copy(), stamps + 1.0)
-        frame[slot.SEEN] = seen
-        frame[slot.NEXT_TUNING] = min((n for n in _TUNINGS if n > seen), default=math.inf)
+
+    def _restart(self, arms: slice, found: Screening) -> None:
+        tallies, apart = self._tallies[arms], found.apart[arms] > 0.0
+        tallies[:] = self._usual
+        centre, gap = found.centre[arms][apart], found.apart[arms][apart]
+        own = centre, gap / 2.0, centre, found.reach[arms][apart], gap
+        tallies[apart, : slot.APART + 1] = np.transpose(own)
+        self._reset(arms)

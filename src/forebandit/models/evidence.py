@@ -16,9 +16,10 @@ from forebandit.state import saved
 _NOISE, _CONSTANT, _TREND, _SMOOTH, _ROUGH, _SMOOTH_LENGTH, _ROUGH_LENGTH, _RELEVANCE = range(8)
 _USUAL = np.log([0.2, 0.3, 0.2, 0.4, 0.3, 0.8, 1.5])
 _LEEWAY = np.array([1.0, 0.3, 0.7, 0.4, 0.4, 0.4, 0.3])  # the prior's standard deviations
-_LEAST = np.log([5e-3, 0.05, 1e-3, 1e-3, 1e-3, 0.02, 0.02])
+_LEAST = np.log([3e-3, 0.05, 1e-3, 1e-3, 1e-3, 0.02, 0.02])
 _RELEVANCE_LEEWAY = 0.35
-_GROUP, _ROUNDS, _STEPS = 96, 1024, 6
+_TAILS = 0.2  # the prior is Student's t, so that strong evidence can overrule it
+_GROUP, _ROUNDS, _STEPS = 96, 1024, 4
 
 
 @saved("models.Evidence")
@@ -62,7 +63,8 @@ class Evidence:
             grams = [gram / self._given_size for gram in given]
         step, previous, mean = np.full(len(logs), 0.3), np.zeros(len(logs)), 0.0
         for _ in range(_STEPS):
-            slope, pull, weight = (usual - logs) / leeway**2, -mean, 1.0
+            away = logs - usual
+            slope, pull, weight = -away / (leeway**2 + _TAILS * away**2), -mean, 1.0
             for (points, y), gram in zip(groups, grams, strict=True):
                 more_slope, more_pull, more_weight = likelihood_slope(logs, points, y - mean, gram)
                 slope, pull, weight = slope + more_slope, pull + more_pull, weight + more_weight

@@ -13,14 +13,17 @@ from forebandit.jit import inner, lean
 
 SEEN = 0  # rewards recorded
 NEXT_TUNING = 1  # the value of SEEN at which settings are next learned
-LEVEL, UNIT = 2, 3  # reward = LEVEL + UNIT × the value that the model works in
-LOW, HIGH = 4, 5  # a reward outside these may be an outlier
-RIDGE = 6  # the noise's variance
-SPREAD = 7  # turns the root of a variance into the std that is reported
-FADING = 8  # what was learned shrinks by exp(−FADING) with each reward
-KNEE = 9  # scaled features grow logarithmically past this
-SLOPE_PRIOR = 10  # the linear model's prior variance of a slope
-SLOTS = 11
+RIDGE = 2  # the noise's variance
+SPREAD = 3  # turns the root of a variance into the std that is reported
+FADING = 4  # what was learned shrinks by exp(−FADING) with each reward
+KNEE = 5  # scaled features grow logarithmically past this
+SLOPE_PRIOR = 6  # the linear model's prior variance of a slope
+SLOTS = 7
+
+# Each arm has tallies too. Its reward is LEVEL + UNIT × the value that the model works in, and
+# may be an outlier if it is over REACH from MIDDLE. STAMP is the SEEN at which it last learned.
+LEVEL, UNIT, MIDDLE, REACH, APART, STAMP, GAIN, POINTS = range(8)
+TALLIES = 8
 
 CENTRE, INVERSE_SCALE, RELEVANCE, STRAIN = range(4)
 FEATURE_SLOTS = 4
@@ -66,7 +69,9 @@ def rescale_slopes(frame: Floats, x: Floats) -> Floats:
 
 
 @inner
-def record(frame: Floats, history: Floats, x: Floats, arm: int, reward: float) -> bool:
+def record(
+    frame: Floats, tallies: Floats, history: Floats, x: Floats, arm: int, reward: float
+) -> bool:
     """Add a round to the history. True if the model may absorb it as it stands."""
     entry = history[int(frame[SEEN]) % len(history)]
     entry[0], entry[1] = arm, reward
@@ -85,7 +90,8 @@ def record(frame: Floats, history: Floats, x: Floats, arm: int, reward: float) -
                 frame[NEXT_TUNING] = min(frame[NEXT_TUNING], frame[SEEN] + _ROUNDS_TO_SEE_A_CHANGE)
         elif offset > 0.0 and table[at + STRAIN] > 0.0:
             table[at + STRAIN] -= 1.0
-    return bool(frame[SEEN] < frame[NEXT_TUNING] and frame[LOW] <= reward <= frame[HIGH])
+    usual = abs(reward - tallies[arm, MIDDLE]) <= tallies[arm, REACH]
+    return bool(usual and frame[SEEN] < frame[NEXT_TUNING])
 
 
 @inner

@@ -16,7 +16,7 @@ from forebandit.state import saved
 
 MAX_POINTS = 10_000  # an arm's triangle is then 400 MB
 _HOPE = 0.4  # standard deviations of reward added to the prior mean, so that the unknown is tried
-_PER_ARM = ("_tallies", "_points", "_vectors", "_triangles")
+_PER_ARM = ("_points", "_vectors", "_triangles")
 
 
 @saved("models.KernelRidge")
@@ -39,7 +39,6 @@ class KernelModel(TunedModel):
         else:
             self._evidence = Evidence(kernel)
             self._kernel = self._evidence.kernel(0)
-        self._tallies = np.zeros((arms, 3))
         self._points = np.zeros((arms, 0, 0))
         self._vectors = np.zeros((arms, 2, 0))
         self._triangles = np.zeros((arms, 2 if points else 1, 0))
@@ -61,7 +60,7 @@ class KernelModel(TunedModel):
     def _make_room(self) -> None:
         old = self._points.shape[2]
         room = min(max(16, old + old // 2), (self._limit or MAX_POINTS) + 1)
-        for name in _PER_ARM[1:]:
+        for name in _PER_ARM:
             array = getattr(self, name)
             size = room * (room + 1) // 2 if name == "_triangles" else room
             grown = np.zeros((*array.shape[:2], size))
@@ -78,7 +77,7 @@ class KernelModel(TunedModel):
         if prior < 0.0 or kernel.is_compiled:
             return prior
         for arm in range(first, last):
-            n = int(tallies[arm, rounds.POINTS])
+            n = int(tallies[arm, slot.POINTS])
             similar[:, arm, :n] = kernel(z, points[arm, :, :n].T)
         return max(float(kernel(z, z).mean()), 0.0)
 
@@ -102,14 +101,14 @@ class KernelModel(TunedModel):
         return Outlook(self.belief[0].copy(), self.belief[1].copy(), space[2], self.noise)
 
     def learn(self, x: bytes, arm: int, reward: float) -> None:
-        if not self._limit and self._tallies[arm, rounds.POINTS] >= MAX_POINTS:
+        if not self._limit and self._tallies[arm, slot.POINTS] >= MAX_POINTS:
             raise InputError(
                 f"the exact model holds at most {MAX_POINTS:,} rounds an arm; "
                 "leave points= at its default for the bounded one"
             )
         if not self._kernel.is_compiled:
             self._compare(x, arm, arm + 1, self._scratch)  # if it raises, nothing has changed yet
-        if rounds.note(self._frame, self._history, x, arm, reward):
+        if rounds.note(self._frame, self._tallies, self._history, x, arm, reward):
             self._absorb(x, arm, reward)
         else:
             self._review()
@@ -140,25 +139,22 @@ class KernelModel(TunedModel):
             frame, self._tallies, self._vectors, self._triangles,
             slopes, mean, explained, self._scratch[3],
         )  # fmt: skip
-        chain = slot.rescale_slopes(frame, x)
-        stretch = frame[slot.SPREAD] ** 2 * chain * chain[:, None]
+        chain = self._tallies[:, slot.UNIT, None] * slot.rescale_slopes(frame, x)
+        stretch = frame[slot.SPREAD] ** 2 * chain[:, None] * chain[:, :, None]
         covariance = np.where(stretch > 0.0, curvature - explained, 0.0) * stretch
-        return Gradient(frame[slot.UNIT] * chain * mean, covariance)
+        return Gradient(chain * mean, covariance)
 
     def _difference(self, x: Floats, slopes: Floats, curvature: Floats) -> None:
         """Central differences, for a user's kernel, whose derivatives are not known."""
         step = 1e-4 * np.maximum(np.abs(x), 1.0)
         nearby, d = np.vstack([x + np.diag(step), x - np.diag(step)]), len(x)
-        for arm, n in enumerate(self._tallies[:, rounds.POINTS].astype(int)):
+        for arm, n in enumerate(self._tallies[:, slot.POINTS].astype(int)):
             k = self._kernel(nearby, self._points[arm, :, :n].T)
             slopes[arm, :, :n] = (k[:d] - k[d:]) / (2.0 * step[:, None])
         k = self._kernel(nearby, nearby)
         curvature[:] = (k[:d, :d] - k[:d, d:] - k[d:, :d] + k[d:, d:]) / (
             4.0 * np.outer(step, step)
         )
-
-    def information_gain(self) -> Floats:
-        return self._tallies[:, rounds.GAIN].copy()
 
     def widen(self, width: int) -> None:
         self._points = np.pad(self._points, ((0, 0), (0, width - self.width), (0, 0)))
@@ -188,8 +184,10 @@ class KernelModel(TunedModel):
         self._frame[slot.RIDGE] = self._evidence.noise()
         return mean + _HOPE
 
-    def _rebuild(self, contexts: Floats, arms: Ints, rewards: Floats, stamps: Floats) -> None:
-        self._tallies[:] = 0.0
+    def _reset(self, arms: slice) -> None:
+        self._tallies[arms, slot.POINTS] = 0.0
+
+    def _replay(self, contexts: Floats, arms: Ints, rewards: Floats, stamps: Floats) -> None:
         for x, arm, reward, stamp in zip(
             contexts, arms.tolist(), rewards.tolist(), stamps, strict=True
         ):

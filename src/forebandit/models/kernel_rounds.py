@@ -10,17 +10,27 @@ from forebandit.arrays import Floats
 from forebandit.jit import direct, lean
 from forebandit.models import frame as slot
 from forebandit.models.dictionary import ALPHA, REDUCTION, absorb
-from forebandit.models.frame import in_range, record, rescale, retained
+from forebandit.models.frame import (
+    GAIN,
+    LEVEL,
+    POINTS,
+    STAMP,
+    UNIT,
+    in_range,
+    record,
+    rescale,
+    retained,
+)
 from forebandit.models.intrinsics import floats
 from forebandit.models.kernels import derivatives, evaluate, measure
 from forebandit.models.linalg import add_scaled, dot, multiply, quadratic, scale
 
-POINTS, STAMP, GAIN = range(3)  # an arm's tallies
-
 
 @direct
-def note(frame: Floats, history: Floats, raw: bytes, arm: int, reward: float) -> bool:
-    return record(frame, history, floats(raw), arm, reward)
+def note(
+    frame: Floats, tallies: Floats, history: Floats, raw: bytes, arm: int, reward: float
+) -> bool:
+    return record(frame, tallies, history, floats(raw), arm, reward)
 
 
 @direct
@@ -74,19 +84,19 @@ def believe(
     belief: Floats,
 ) -> None:
     """Fill means[sample, arm], and the belief about the average over the samples."""
-    count, level = len(similar), frame[slot.LEVEL]
+    count = len(similar)
     for a in range(len(tallies)):
         n, kept = int(tallies[a, POINTS]), retained(frame, tallies[a, STAMP])
-        total, summed = 0.0, similar[0, a]
+        level, unit, total, summed = tallies[a, LEVEL], tallies[a, UNIT], 0.0, similar[0, a]
         for s in range(count):
-            offset = frame[slot.UNIT] * kept * dot(vectors[a, ALPHA], similar[s, a], n)
+            offset = unit * kept * dot(vectors[a, ALPHA], similar[s, a], n)
             means[s, a] = level + offset
             total += offset
             if s:
                 add_scaled(summed, 1.0, similar[s, a], n)
         variance = prior - (kept / count) ** 2 * quadratic(triangles[a, REDUCTION], summed, n)
         belief[0, a] = level + total / count
-        belief[1, a] = frame[slot.SPREAD] * math.sqrt(max(variance, 0.0))
+        belief[1, a] = unit * frame[slot.SPREAD] * math.sqrt(max(variance, 0.0))
 
 
 @direct
@@ -109,7 +119,7 @@ def update(
     if kept < 1.0:
         scale(vectors[arm, ALPHA], kept, n)
         scale(triangles[arm, REDUCTION], kept**2, n * (n + 1) // 2)
-    value = (reward - frame[slot.LEVEL]) / frame[slot.UNIT]
+    value = (reward - tallies[arm, LEVEL]) / tallies[arm, UNIT]
     n, gain = absorb(
         points[arm], vectors[arm], triangles[arm], n, limit,
         z[0], similar[0, arm], prior, frame[slot.RIDGE], value, work,

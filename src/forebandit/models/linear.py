@@ -8,7 +8,7 @@ from forebandit.arrays import Floats, Ints
 from forebandit.models import frame as slot
 from forebandit.models import linear_rounds as rounds
 from forebandit.models.base import Gradient, Outlook, TunedModel
-from forebandit.models.linear_rounds import GAIN, INTERCEPT_PRIOR, STAMP, WEIGHTS
+from forebandit.models.linear_rounds import INTERCEPT_PRIOR
 from forebandit.state import saved
 
 _ROWS_AT_ONCE = 288  # with a power of two, the rows would collide in the cache
@@ -19,31 +19,35 @@ class LinearModel(TunedModel):
     def __init__(self, arms: int, half_life: float | None) -> None:
         super().__init__(arms, half_life, raw_contexts=False, fixed=False)
         self._arms = self._untried(arms)
-        self._work = np.zeros(2)
+        self._work = np.zeros(3)
 
     def _untried(self, count: int) -> Floats:
         prior = np.diag([INTERCEPT_PRIOR, *[self._frame[slot.SLOPE_PRIOR]] * self.width])
-        start = np.zeros(WEIGHTS + len(prior))
+        start = np.zeros(len(prior))
         return np.tile(np.append(start, prior[np.tril_indices(len(prior))]), (count, 1))
 
     def score(self, x: bytes) -> bool:
-        return rounds.score(self._frame, self._arms, self._work, self.belief, x)
+        return rounds.score(self._frame, self._tallies, self._arms, self._work, self.belief, x)
 
     def learn(self, x: bytes, arm: int, reward: float) -> None:
-        if not rounds.learn(self._frame, self._arms, self._work, self._history, x, arm, reward):
+        if not rounds.learn(
+            self._frame, self._tallies, self._arms, self._work, self._history, x, arm, reward
+        ):
             self._review()
 
     def score_many(self, contexts: Floats) -> Floats:
         beliefs = np.empty((len(contexts), *self.belief.shape))
         phi, sums = np.zeros((self.width + 4, _ROWS_AT_ONCE)), np.empty((3, _ROWS_AT_ONCE))
         contexts = np.require(contexts, requirements="CW")
-        rounds.score_rows(self._frame, self._arms, self._work, contexts, phi, sums, beliefs)
+        rounds.score_rows(
+            self._frame, self._tallies, self._arms, self._work, contexts, phi, sums, beliefs
+        )
         return beliefs
 
     def learn_many(self, contexts: Floats, arms: Ints, rewards: Floats) -> None:
         contexts, done = np.require(contexts, requirements="CW"), 0
         while done < len(arms):
-            state = self._frame, self._arms, self._work, self._history
+            state = self._frame, self._tallies, self._arms, self._work, self._history
             done += rounds.learn_rows(*state, contexts[done:], arms[done:], rewards[done:]) + 1
             if done <= len(arms):
                 self._review()
@@ -55,24 +59,21 @@ class LinearModel(TunedModel):
 
     def gradient(self, x: Floats) -> Gradient:
         frame, n = self._frame, self.width + 1
-        kept = np.exp(frame[slot.FADING] * (self._arms[:, STAMP, None] - frame[slot.SEEN]))
+        kept = np.exp(frame[slot.FADING] * (self._tallies[:, slot.STAMP, None] - frame[slot.SEEN]))
         blend = kept**2 * self._arms + (1.0 - kept**2) * self._untried(1)
         covariance, (i, j) = np.empty((len(blend), n, n)), np.tril_indices(n)
-        covariance[:, i, j] = covariance[:, j, i] = blend[:, WEIGHTS + n :]
-        chain = frame[slot.UNIT] * slot.rescale_slopes(frame, x)
-        slopes = kept * self._arms[:, WEIGHTS + 1 : WEIGHTS + n]
-        return Gradient(slopes * chain, covariance[:, 1:, 1:] * np.outer(chain, chain))
-
-    def information_gain(self) -> Floats:
-        return self._arms[:, GAIN].copy()
+        covariance[:, i, j] = covariance[:, j, i] = blend[:, n:]
+        chain = self._tallies[:, slot.UNIT, None] * slot.rescale_slopes(frame, x)
+        slopes = kept * self._arms[:, 1:n]
+        return Gradient(slopes * chain, covariance[:, 1:, 1:] * chain[:, None] * chain[:, :, None])
 
     def widen(self, width: int) -> None:
-        old, split = self._arms, WEIGHTS + self.width + 1
+        old, split = self._arms, self.width + 1
         super().widen(width)
         self._arms = self._untried(len(old))
         self._arms[:, :split] = old[:, :split]
-        self._arms[:, WEIGHTS + width + 1 :][:, : old.shape[1] - split] = old[:, split:]
-        self._work = np.zeros(self._arms.shape[1])
+        self._arms[:, width + 1 :][:, : old.shape[1] - split] = old[:, split:]
+        self._work = np.zeros(self._arms.shape[1] + 1)
 
     def add_arm(self, features: Any) -> None:
         super().add_arm(features)
@@ -108,6 +109,10 @@ class LinearModel(TunedModel):
         self._frame[[slot.RIDGE, slot.SLOPE_PRIOR]] = noise[best], noise[best] * ratios[best, 0]
         return float(np.mean(means))
 
-    def _rebuild(self, contexts: Floats, arms: Ints, rewards: Floats, stamps: Floats) -> None:
-        self._arms = self._untried(len(self._arms))
-        rounds.replay(self._frame, self._arms, self._work, contexts, arms, rewards, stamps)
+    def _reset(self, arms: slice) -> None:
+        self._arms[arms] = self._untried(1)
+
+    def _replay(self, contexts: Floats, arms: Ints, rewards: Floats, stamps: Floats) -> None:
+        rounds.replay(
+            self._frame, self._tallies, self._arms, self._work, contexts, arms, rewards, stamps
+        )

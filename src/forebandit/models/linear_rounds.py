@@ -9,8 +9,7 @@ from forebandit.models.frame import in_range, record, rescale, retained
 from forebandit.models.intrinsics import floats, row
 from forebandit.models.linalg import add_outer, add_quadratics, add_scaled, dot, multiply, scale
 
-# An arm's row holds these, its n weights, and the packed triangle of their covariance.
-STAMP, GAIN, WEIGHTS = range(3)
+# An arm's row holds its n weights, then the packed triangle of their covariance.
 INTERCEPT_PRIOR = 4.0
 
 
@@ -24,15 +23,17 @@ def _design(frame: Floats, x: Floats, phi: Floats) -> float:
 
 @inner
 def _reported(
-    frame: Floats, kept: float, mean: float, variance: float, prior: float
+    frame: Floats, tally: Floats, kept: float, mean: float, variance: float, prior: float
 ) -> tuple[float, float]:
     variance = kept**2 * variance + (1.0 - kept**2) * prior
-    std = frame[slot.SPREAD] * math.sqrt(max(variance, 0.0))
-    return frame[slot.LEVEL] + frame[slot.UNIT] * kept * mean, std
+    std = tally[slot.UNIT] * math.sqrt(max(variance, 0.0))
+    return tally[slot.LEVEL] + tally[slot.UNIT] * kept * mean, std
 
 
 @direct
-def score(frame: Floats, arms: Floats, work: Floats, belief: Floats, raw: bytes) -> bool:
+def score(
+    frame: Floats, tallies: Floats, arms: Floats, work: Floats, belief: Floats, raw: bytes
+) -> bool:
     """With φφᵀ laid out once, each arm's variance is one long dot product."""
     x = floats(raw)
     if slot.SLOTS + slot.FEATURE_SLOTS * len(x) != len(frame) or not in_range(x):
@@ -47,17 +48,18 @@ def score(frame: Floats, arms: Floats, work: Floats, belief: Floats, raw: bytes)
     for a in range(len(arms)):
         arm = arms[a]
         mean, variance = (
-            dot(arm[WEIGHTS:], work, n),
-            dot(arm[WEIGHTS + n :], products, n * (n + 1) // 2),
+            dot(arm, work, n),
+            dot(arm[n:], products, n * (n + 1) // 2),
         )
-        kept = retained(frame, arm[STAMP])
-        belief[0, a], belief[1, a] = _reported(frame, kept, mean, variance, prior)
+        kept = retained(frame, tallies[a, slot.STAMP])
+        belief[0, a], belief[1, a] = _reported(frame, tallies[a], kept, mean, variance, prior)
     return True
 
 
 @lean
 def score_rows(
     frame: Floats,
+    tallies: Floats,
     arms: Floats,
     work: Floats,
     contexts: Floats,
@@ -79,20 +81,24 @@ def score_rows(
             for r in range(count):
                 means[r] = variances[r] = 0.0
             for i in range(n):
-                add_scaled(means, arm[WEIGHTS + i], phi[i], count)
-            add_quadratics(arm[WEIGHTS + n :], phi, n, variances)
-            kept = retained(frame, arm[STAMP])
+                add_scaled(means, arm[i], phi[i], count)
+            add_quadratics(arm[n:], phi, n, variances)
+            kept = retained(frame, tallies[a, slot.STAMP])
             for r in range(count):
-                means[r], variances[r] = _reported(frame, kept, means[r], variances[r], priors[r])
+                means[r], variances[r] = _reported(
+                    frame, tallies[a], kept, means[r], variances[r], priors[r]
+                )
             for r in range(count):
                 out[r, 0, a], out[r, 1, a] = means[r], variances[r]
 
 
 @inner
-def _absorb(frame: Floats, arm: Floats, work: Floats, x: Floats, reward: float) -> None:
+def _absorb(
+    frame: Floats, tally: Floats, arm: Floats, work: Floats, x: Floats, reward: float
+) -> None:
     n = len(x) + 1
-    weights, covariance, direction = arm[WEIGHTS:], arm[WEIGHTS + n :], work[n:]
-    kept = retained(frame, arm[STAMP])
+    weights, covariance, direction = arm, arm[n:], work[n:]
+    kept = retained(frame, tally[slot.STAMP])
     if kept < 1.0:
         scale(weights, kept, n)
         scale(covariance, kept**2, len(covariance))
@@ -102,27 +108,35 @@ def _absorb(frame: Floats, arm: Floats, work: Floats, x: Floats, reward: float) 
     _design(frame, x, work)
     multiply(covariance, work, direction, n)
     total = frame[slot.RIDGE] + max(dot(direction, work, n), 0.0)
-    error = (reward - frame[slot.LEVEL]) / frame[slot.UNIT] - dot(weights, work, n)
+    error = (reward - tally[slot.LEVEL]) / tally[slot.UNIT] - dot(weights, work, n)
     add_scaled(weights, error / total, direction, n)
     add_outer(covariance, -1.0 / total, direction, n)
-    arm[STAMP] = frame[slot.SEEN]
-    arm[GAIN] += math.log(total / frame[slot.RIDGE])
+    tally[slot.STAMP] = frame[slot.SEEN]
+    tally[slot.GAIN] += math.log(total / frame[slot.RIDGE])
 
 
 @direct
 def learn(
-    frame: Floats, arms: Floats, work: Floats, history: Floats, raw: bytes, arm: int, reward: float
+    frame: Floats,
+    tallies: Floats,
+    arms: Floats,
+    work: Floats,
+    history: Floats,
+    raw: bytes,
+    arm: int,
+    reward: float,
 ) -> bool:
     x = floats(raw)
-    if not record(frame, history, x, arm, reward):
+    if not record(frame, tallies, history, x, arm, reward):
         return False
-    _absorb(frame, arms[arm], work, x, reward)
+    _absorb(frame, tallies[arm], arms[arm], work, x, reward)
     return True
 
 
 @lean
 def learn_rows(
     frame: Floats,
+    tallies: Floats,
     arms: Floats,
     work: Floats,
     history: Floats,
@@ -132,15 +146,16 @@ def learn_rows(
 ) -> int:
     """`learn` from each row until one needs a review. Returns how many did not."""
     for i in range(len(played)):
-        if not record(frame, history, contexts[i], played[i], rewards[i]):
+        if not record(frame, tallies, history, contexts[i], played[i], rewards[i]):
             return i
-        _absorb(frame, arms[played[i]], work, contexts[i], rewards[i])
+        _absorb(frame, tallies[played[i]], arms[played[i]], work, contexts[i], rewards[i])
     return len(played)
 
 
 @lean
 def replay(
     frame: Floats,
+    tallies: Floats,
     arms: Floats,
     work: Floats,
     contexts: Floats,
@@ -150,4 +165,4 @@ def replay(
 ) -> None:
     for i in range(len(played)):
         frame[slot.SEEN] = stamps[i]
-        _absorb(frame, arms[played[i]], work, contexts[i], rewards[i])
+        _absorb(frame, tallies[played[i]], arms[played[i]], work, contexts[i], rewards[i])

@@ -1,15 +1,25 @@
 """Centres and scales that outliers cannot move."""
 
+import math
+from dataclasses import dataclass
+
 import numpy as np
 
-from forebandit.arrays import Floats, Mask
+from forebandit.arrays import Floats, Ints, Mask
 
-GAP = 10.0  # a reward this many times farther out than the rest is a suspect
+_TINY = 1e-100
 
 
 def _median(values: Floats) -> Floats:
     """The upper median: a value that occurs, so that repeats of it deviate by exactly zero."""
     return np.asarray(np.partition(values, len(values) // 2, axis=0)[len(values) // 2])
+
+
+def _large(distances: Floats) -> Floats:
+    """For each column, about the 90th percentile of the distances that are not zero."""
+    moved = np.count_nonzero(distances, axis=0)
+    rank = np.where(moved > 2, moved // 10 + 2, 1)
+    return np.asarray(np.sort(distances, axis=0)[-rank, np.arange(len(moved))])
 
 
 def feature_scales(contexts: Floats) -> tuple[Floats, Floats]:
@@ -18,43 +28,62 @@ def feature_scales(contexts: Floats) -> tuple[Floats, Floats]:
     Only values that differ from the median count, so a rare flag is not blown up.
     """
     centre = _median(contexts)
-    distance = np.sort(np.abs(contexts - centre), axis=0)
-    moved = np.count_nonzero(distance, axis=0)
-    top_tenth = np.where(moved > 2, moved // 10 + 2, 1)
-    usual = distance[-top_tenth, np.arange(len(moved))]
-    capped = np.minimum(distance, 3.0 * usual)
-    scale = np.sqrt((capped**2).sum(axis=0) / np.maximum(moved, 1))
-    return centre, np.divide(1.0, scale, out=np.zeros_like(scale), where=scale > 1e-100)
+    distances = np.abs(contexts - centre)
+    capped = np.minimum(distances, 3.0 * _large(distances))
+    scale = np.sqrt((capped**2).sum(axis=0) / np.count_nonzero(distances, axis=0).clip(1))
+    return centre, np.divide(1.0, scale, out=np.zeros_like(scale), where=scale > _TINY)
 
 
-def believable(arms: Floats, rewards: Floats) -> Mask:
-    """Which rewards to learn from.
+@dataclass(frozen=True)
+class Screening:
+    """Recent rewards made safe to learn from, and what is usual for each arm."""
 
-    Rewards beyond a tenfold gap in distance from the median wait until they recur: three times,
-    as a jackpot does (and in 3% of rounds if the gap is over 300-fold), or in a run on one arm.
-    That arm stays uncertain meanwhile, so it is tried again.
+    keep: Mask
+    rewards: Floats  # those out of reach are drawn in
+    centre: Floats
+    reach: Floats  # a reward farther than this from its arm's centre is a suspect
+    apart: Floats  # the gap, for an arm whose rewards are nowhere near the others', and else 0
+
+
+def screen(arms: Ints, rewards: Floats, count: int) -> Screening:
+    """Deal with outliers among these rewards of arms 0..count−1.
+
+    A suspect is drawn in, to less than twice its reach. It is left out if it is ten times as far,
+    or if its arm is hardly known: that arm stays uncertain, so it is tried again. An arm whose
+    rewards are mostly far away gets a scale of its own, so that it does not blur the rest.
     """
-    distance = np.abs(rewards - _median(rewards))
-    ranked = np.sort(distance)[::-1]
-    ranked = ranked[: min(np.count_nonzero(ranked), len(ranked) // 4 + 1)]
-    keep = np.ones(len(rewards), bool)
-    for count in np.flatnonzero(ranked[:-1] > GAP * ranked[1:]) + 1:
-        suspects = keep & (distance > ranked[count])
-        modest = ranked[count - 1] < 300.0 * ranked[count]
-        recurs = suspects.sum() >= (3 if modest else max(3, 0.03 * len(rewards)))
-        if recurs or any(_has_run(suspects[arms == arm]) for arm in np.unique(arms[suspects])):
+    middle = float(_median(rewards))
+    offsets, plays = rewards - middle, np.bincount(arms, minlength=count)
+    centre, apart = np.full(count, middle), np.zeros(count)
+    moved = np.abs(offsets[offsets != 0.0])
+    far = 10.0 * float(-_median(-moved)) if len(moved) else math.inf
+    for side in (offsets > far, offsets < -far):
+        for arm in np.flatnonzero(np.bincount(arms[side], minlength=count) > plays.clip(2) / 2):
+            centre[arm] = _median(rewards[arms == arm])
+            apart[arm] = abs(centre[arm] - middle)
+    offsets, together = rewards - centre[arms], apart[arms] == 0.0
+    distances = np.abs(offsets)
+    reach = np.maximum(_reach(arms[together], distances[together]), 2.0 * apart)
+    excess = distances / np.maximum(reach[arms], _TINY)
+    known = np.bincount(arms[excess <= 1.0], minlength=count)[arms] >= 16
+    drawn_in = centre[arms] + np.sign(offsets) * reach[arms] * (2.0 - 1.0 / excess.clip(1.0))
+    keep = (excess <= 1.0) | (known & (excess < 10.0))
+    return Screening(keep, np.where(excess > 1.0, drawn_in, rewards), centre, reach, apart)
+
+
+def _reach(arms: Ints, distances: Floats) -> float:
+    """Four times a large distance, and more for as long as the rewards beyond it prove real.
+
+    They do when they are 3% of the rounds, or favour one arm beyond chance, as a jackpot does.
+    """
+    reach = 4.0 * float(_large(distances[:, None])[0])
+    while (suspects := distances > reach).sum() >= 3:
+        hits = np.bincount(arms[suspects])
+        arm, total = hits.argmax(), int(hits.sum())
+        seen, share = hits[arm] / total, np.mean(arms == arm)
+        surprise = seen * math.log(seen / share)  # Chernoff's bound on the binomial tail
+        surprise += (1.0 - seen) * math.log((1.0 - seen) / (1.0 - share)) if seen < 1.0 else 0.0
+        if total < 0.03 * len(arms) and (seen <= share or total * surprise < 6.0):
             break
-        keep &= ~suspects
-    return keep
-
-
-def _has_run(flags: Mask) -> bool:
-    length = min(4, max(2, len(flags) // 2))
-    return bytes([1] * length) in flags.tobytes()
-
-
-def fences(rewards: Floats) -> tuple[float, float]:
-    """The range outside which a new reward is a suspect."""
-    centre = float(_median(rewards))
-    reach = GAP * float(np.abs(rewards - centre).max())
-    return centre - reach, centre + reach
+        reach = 2.0 * float(_median(distances[suspects]))
+    return reach

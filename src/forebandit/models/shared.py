@@ -28,7 +28,7 @@ class SharedModel(Model):
         self._origin = np.zeros(0)  # products are taken from here, or an offset would swamp them
         self._products = isinstance(common, LinearModel)
         self.belief, self.width = own.belief.copy(), 0
-        self.noise = own.noise
+        self.noise, self.best_seen = own.noise, own.best_seen
         self.widen(0)
 
     def _joint(self, contexts: Floats, features: Floats) -> Floats:
@@ -58,6 +58,7 @@ class SharedModel(Model):
         self._common.score(joint)
         self._own.learn(x, arm, reward - float(self._common.belief[0, 0]))
         self.noise = max(self._own.noise, self._common.noise)
+        self.best_seen = self._common.best_seen
 
     def outlook(self, samples: Floats) -> Outlook:
         own = self._own.outlook(samples)

@@ -93,7 +93,7 @@ class KernelPolicy(ModelPolicy):
 @saved("policies.KernelThompson")
 class KernelThompson(KernelPolicy):
     """Plays the arm with the best draw: from N(estimate, (exploration · std)²) if `exploration` is
-    given, and by default from N(estimate + std, (std / 4)²), which makes fewer mistakes.
+    given, and by default from N(estimate + 0.8 std, (0.2 std)²), which makes fewer mistakes.
 
     >>> policy = KernelThompson(["edge", "middle"], seed=0)
     >>> for x in [10, 50, 90, 45, 15, 55, 85] * 20:
@@ -103,7 +103,7 @@ class KernelThompson(KernelPolicy):
     ['edge', 'middle', 'edge']
     """
 
-    _usual = 1.0, 0.25
+    _usual = 0.8, 0.2
 
 
 @saved("policies.KernelUCB")
@@ -116,4 +116,4 @@ class KernelUCB(KernelPolicy):
     [0, 1]
     """
 
-    _usual = 1.1, 0.0
+    _usual = 1.0, 0.0

@@ -34,7 +34,7 @@ def _rate(ledger: Floats, settings: Floats) -> float:
 
 @direct
 def weigh(ledger: Floats, settings: Floats, out: Floats, uniforms: Floats, at: int) -> int:
-    """Fill `out` with the experts' normalised weights. Returns the one that `uniforms[at]` picks."""
+    """Fill `out` with the normalised weights. Returns the expert that `uniforms[at]` picks."""
     losses, rate = ledger[len(ledger) - len(out) :], _rate(ledger, settings)
     least, total, drawn, left = math.inf, 0.0, 0, uniforms[at]
     for i in range(len(out)):

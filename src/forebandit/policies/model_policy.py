@@ -18,6 +18,7 @@ from forebandit.policies.quadrature import LargestDraw
 
 _ARRAY, _FLOAT = np.ndarray, np.dtype(np.float64)
 _ODDS = LargestDraw()
+_WIDEN = 0.7
 
 
 class ModelPolicy(Policy):
@@ -36,7 +37,7 @@ class ModelPolicy(Policy):
     ) -> None:
         super().__init__(arms, seed=seed)
         half_life = None if half_life is None else finite(half_life, "half_life", 1)
-        rule = (*self._usual, 1.0)
+        rule = (*self._usual, _WIDEN)
         if exploration is not None:
             exploration = finite(exploration, "exploration", 0, 1e6)
             rule = (0.0, exploration, 0.0) if self._usual[1] else (exploration, 0.0, 0.0)
@@ -88,18 +89,19 @@ class ModelPolicy(Policy):
     def _pick(self, belief: Floats, context: bytes | None, excluded: Mask | None) -> Choice:
         if excluded is not None or self._multiplied:
             self._adjust(belief, excluded)
-        start = self._drawn
+        start, model = self._drawn, self._model
         if start > self._last_start:
             start = self._refill()
         self._drawn = start + self._draws_a_choice
-        index = rules.pick(belief, self._rule, self._model.noise, self._draws, start)
+        index = rules.pick(belief, self._rule, model.noise, model.best_seen, self._draws, start)
         return Choice(self.arms[index], index, context, belief.tobytes(), _ODDS)
 
     def _pick_rows(self, beliefs: Floats, excluded: Mask | None, draw: bool) -> Ints:
         shape, indices = (len(beliefs), self._draws_a_choice), np.empty(len(beliefs), np.int64)
         normals = self._take(math.prod(shape)).reshape(shape) if draw else np.zeros(shape)
         self._adjust(beliefs, excluded)
-        rules.pick_rows(beliefs, self._rule, self._model.noise, normals, indices)
+        model = self._model
+        rules.pick_rows(beliefs, self._rule, model.noise, model.best_seen, normals, indices)
         return indices
 
     def _adjust(self, beliefs: Floats, excluded: Mask | None) -> None:

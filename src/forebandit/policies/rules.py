@@ -10,19 +10,22 @@ OPTIMISM, SPREAD, WIDEN = range(3)
 
 
 @inner
-def _pick(belief: Floats, rule: Floats, noise: float, normals: Floats) -> int:
+def _pick(belief: Floats, rule: Floats, noise: float, best_seen: float, normals: Floats) -> int:
     """Turn the belief into each draw's centre and std, and return the arm with the best draw.
 
-    An arm known less well than the best-known one is widened, up to the noise of one reward, so
-    that bad luck early cannot bury it. With no spread one normal is enough: it breaks ties.
+    An arm known less well than the best-known one is widened, so that bad luck early cannot
+    bury it: up to the noise of one reward, or half its way to the best reward seen.
+    With no spread one normal is enough: it breaks ties.
     """
     mean, std, narrowest = belief[0], belief[1], math.inf
-    optimism, spread, widest = rule[OPTIMISM], rule[SPREAD], rule[WIDEN] * noise
+    optimism, spread, widen = rule[OPTIMISM], rule[SPREAD], rule[WIDEN]
     for a in range(len(mean)):
         if mean[a] > -math.inf and std[a] < narrowest:
             narrowest = std[a]
     for a in range(len(mean)):
-        widened = std[a] * math.sqrt(std[a] / (narrowest + 1e-300))
+        widened = widen * std[a] * math.sqrt(std[a] / (narrowest + 1e-300))
+        widest = 0.5 * (best_seen - mean[a])
+        widest = noise if noise > widest else widest
         widened = widest if widened > widest else widened
         width = widened if widened > std[a] else std[a]
         mean[a] += optimism * width
@@ -42,11 +45,15 @@ def _pick(belief: Floats, rule: Floats, noise: float, normals: Floats) -> int:
 
 
 @direct
-def pick(belief: Floats, rule: Floats, noise: float, normals: Floats, start: int) -> int:
-    return _pick(belief, rule, noise, normals[start:])
+def pick(
+    belief: Floats, rule: Floats, noise: float, best_seen: float, normals: Floats, start: int
+) -> int:
+    return _pick(belief, rule, noise, best_seen, normals[start:])
 
 
 @lean
-def pick_rows(beliefs: Floats, rule: Floats, noise: float, normals: Floats, out: Ints) -> None:
+def pick_rows(
+    beliefs: Floats, rule: Floats, noise: float, best_seen: float, normals: Floats, out: Ints
+) -> None:
     for i in range(len(beliefs)):
-        out[i] = _pick(beliefs[i], rule, noise, normals[i])
+        out[i] = _pick(beliefs[i], rule, noise, best_seen, normals[i])
