@@ -94,6 +94,14 @@ def test_bad_flags_are_explained(cli, flags, words):
     assert not done.stdout
 
 
+def test_files_are_written_though_the_reader_leaves_early(tmp_path):
+    arguments = [*map(str, SHORT), "--per-vcpu", "25", "--plot", "plot.svg"]
+    command = [sys.executable, "-m", "forebandit", "backtest", *arguments]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) as run:
+        run.stdout.close()
+    assert (tmp_path / "plot.svg").exists()
+
+
 def test_demo_is_labelled_and_shows_progress_only_on_a_terminal():
     screen, terminal = pty.openpty()
     command = [sys.executable, "-m", "forebandit", "demo"]

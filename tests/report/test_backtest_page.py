@@ -52,7 +52,7 @@ def test_the_report_opens_with_its_verdict_and_agrees_with_the_json(cli, tmp_pat
     (tmp_path / "load.csv").write_text(generated_trace().to_csv())
     done = cli(
         "backtest", "load.csv", "--peak-vcpus", 40, "--current", "c4.xlarge", "--seeds", 1,
-        "--report", "out.html", "--json",
+        "--switching-cost", 0.02, "--report", "out.html", "--json",
     )  # fmt: skip
     found = json.loads(done.stdout)
     for width in (1280, 360):

@@ -90,10 +90,18 @@ def test_dropping_dominated_types_loses_nothing(seed):
     sizes = 2.0 ** rng.integers(0, 8, 200)
     prices = sizes * rng.uniform(0.03, 0.1, 200)
     fleet = Fleet(map(InstanceType, map(str, range(200)), sizes, prices))
-    kept, loads = undominated(fleet, peak=100), rng.uniform(0, 100, 500)
+    kept, loads = undominated(fleet, between=(0, 100)), rng.uniform(0, 100, 500)
     assert len(kept.types) <= 8
     assert kept.cost(loads).min(axis=1) == pytest.approx(fleet.cost(loads).min(axis=1), rel=0.01)
     assert kept.cost(loads).sum(axis=0).min() == fleet.cost(loads).sum(axis=0).min()
+
+
+def test_only_a_long_list_is_cut_to_the_loads_seen():
+    many = Fleet(InstanceType(f"t{size}", size, 0.06 * size) for size in 2 ** np.arange(10))
+    loads = np.array([20.0, np.nan, 40.0])
+    assert {"t1", "t512"} <= set(candidates(many, None).names)
+    assert not {"t1", "t512"} & set(candidates(many, loads).names)
+    assert candidates(Fleet(C4), loads).types == C4
 
 
 def test_named_types_survive_being_dominated():

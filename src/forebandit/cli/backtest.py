@@ -122,11 +122,6 @@ def run_backtest(trace: "Trace", fleet: "Fleet", outputs: Outputs, **options: An
             trace.values, fleet, period=trace.step, progress=progress,
             budgets=_REPORT_BUDGETS if outputs.report else (), **options,
         )  # fmt: skip
-    if outputs.as_json:
-        found = {"trace": trace.name, **result.to_dict(), "notes": trace.notes}
-        print(json.dumps(found, indent=2, allow_nan=False))
-    else:
-        print_backtest(result, trace)
     if outputs.plot:
         from forebandit.report.backtest_charts import summary_chart
         from forebandit.report.charts import save
@@ -136,5 +131,11 @@ def run_backtest(trace: "Trace", fleet: "Fleet", outputs: Outputs, **options: An
         from forebandit.report.backtest_page import backtest_page
 
         write_atomically(outputs.report, backtest_page(result, trace).encode())
+    # Last, so that a reader who closes the pipe early still gets the files.
+    if outputs.as_json:
+        found = {"trace": trace.name, **result.to_dict(), "notes": trace.notes}
+        print(json.dumps(found, indent=2, allow_nan=False))
+    else:
+        print_backtest(result, trace)
     for path in filter(None, (outputs.plot, outputs.report)):
         print(f"wrote {path}", file=sys.stderr)

@@ -113,7 +113,7 @@ def rounds_chart(result: Backtest, trace: Trace, width: float = WIDE) -> Figure:
 def learned_chart(result: Backtest, width: float = WIDE) -> Figure:
     arms, seen = result.scenario.arms, result.scenario.played[:, 0]
     uses = np.bincount(result.strategies[leader(result)].arms[0], minlength=len(arms))
-    shown = np.sort(np.argsort(-uses, kind="stable")[:_MOST_PANELS])
+    shown = np.sort(np.argsort(-uses, kind="stable")[: min(np.count_nonzero(uses), _MOST_PANELS)])
     loads = np.linspace(seen.min(), np.quantile(seen, 0.995), 240)
     true = result.scenario.cost(loads[:, None])
     learned = {

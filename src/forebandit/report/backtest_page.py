@@ -38,7 +38,6 @@ def backtest_page(result: Backtest, trace: Trace) -> str:
         subject=subject(result, trace),
         leader=charts.leader(result),
         options=options,
-        has_fees=any(option.outcome.fee for option in options),
         meanings=MEANINGS,
         assumptions=assumptions(result, trace),
         amount=amount,

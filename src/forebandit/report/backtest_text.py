@@ -68,7 +68,7 @@ def assumptions(result: Backtest, trace: Trace) -> dict[str, str]:
         "Trace": " ".join([subject(result, trace), "A gap is neither played nor billed."]),
         "Scale": _scale(result),
         "Types": f"{_types(result)}: {listed(fleet.names, 40)}. Speed follows vCPUs unless it was "
-        "measured; memory, network and burst credits are not modelled.",
+        "measured; memory, network and start-up time are not modelled.",
         "Autoscaler": f"Runs the fewest instances that keep utilisation within "
         f"{100 * fleet.utilisation:g}%, and at least {fleet.min_instances:,}. It reacts at once.",
         "Latency": "Each instance is an M/M/1 queue. A request waiting or in service costs "

@@ -66,7 +66,13 @@ def summary(found: dict[str, Any]) -> str:
             for each in (panel[strategy] for panel in panels)
         )
         lines.append(f"{strategy:22}" + "".join(f"{cell:>19}" for cell in cells))
-    lines.append("")
+    blind = panels[0]["predicted"]
+    lines += [
+        "",
+        f"Of predicted's regret, {blind['forecast_regret']:.1f} is due to forecast error and "
+        f"{blind['learning_regret']:.1f} to learning, which queries cannot remove.",
+        "",
+    ]
     for claim in found["claims"]:
         lines.append(f"{claim['status']:13}{claim['claim']}")
         lines += textwrap.wrap(

@@ -17,8 +17,8 @@ from forebandit.vm.fleet import HOUR, Fleet, periods_a_day, undominated
 from forebandit.vm.instances import arm_features
 from forebandit.vm.prior import CostModel
 
-# Up to this many types, each is tried often enough to be learned by itself.
-_SHARE_DATA_ABOVE = 8
+# Up to this many types, each can be tried often enough to be learned by itself.
+_FEW_TYPES = 8
 
 
 @dataclass(frozen=True)
@@ -40,9 +40,10 @@ class AgentSettings:
 def candidates(
     fleet: Fleet, loads: Floats | None, guards: Guards | None = None, current: str | None = None
 ) -> Fleet:
-    """The types worth trying: those allowed, or else those not dominated up to twice the peak.
+    """The types worth trying: those allowed, or else those that are not dominated.
 
-    Without `loads`, any load is thought possible. `current` and the types that guards name stay.
+    Among many types, only loads from half the least of `loads` to twice the greatest count.
+    `current` and the types that guards name stay.
     """
     guards = guards or Guards()
     named = [str(name) for name in [*guards.named(), current] if name is not None]
@@ -54,7 +55,9 @@ def candidates(
         )
     if guards.allowed is not None:
         return fleet.with_types(each for each in fleet.types if each.name in guards.allowed)
-    return undominated(fleet, None if loads is None else 2 * float(np.nanmax(loads)), named)
+    if loads is None or len(fleet.types) <= _FEW_TYPES:
+        return undominated(fleet, None, named)
+    return undominated(fleet, (float(np.nanmin(loads)) / 2, float(np.nanmax(loads)) * 2), named)
 
 
 def cost_prior(fleet: Fleet, period: timedelta = HOUR) -> CostModel:
@@ -108,7 +111,7 @@ def _policy(fleet: Fleet, settings: AgentSettings, seed: int | None) -> ModelPol
     options: dict[str, Any] = {
         "exploration": settings.exploration,
         "half_life": settings.half_life,
-        "arm_features": arm_features(fleet.types) if len(fleet.types) > _SHARE_DATA_ABOVE else None,
+        "arm_features": arm_features(fleet.types) if len(fleet.types) > _FEW_TYPES else None,
     }
     given = {name: value for name, value in options.items() if value is not None}
     return usable[settings.policy](fleet.names, seed=seed, **given)

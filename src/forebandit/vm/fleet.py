@@ -144,15 +144,18 @@ def load_per_vcpu(
     return peak / busy
 
 
-def undominated(fleet: Fleet, peak: float | None = None, keep: Iterable[str] = ()) -> Fleet:
-    """`fleet` less each type that one other type matches or beats at every load up to `peak`.
+def undominated(
+    fleet: Fleet, between: tuple[float, float] | None = None, keep: Iterable[str] = ()
+) -> Fleet:
+    """`fleet` less each type that one other matches or beats at every load `between` two.
 
-    Without `peak`, the result does not depend on `per_vcpu`. Types named in `keep` always stay.
+    Without a range, the result does not depend on `per_vcpu`. Types named in `keep` always stay.
     """
     smallest, largest = (fleet.per_vcpu * pick(fleet.capacities) for pick in (np.min, np.max))
-    top = 50 * largest * fleet.min_instances if peak is None else finite(peak, "the peak load", 0)
-    top = max(top, smallest / 100)
-    loads = np.concatenate([np.linspace(0, top, 1000), np.geomspace(smallest / 100, top, 1000)])
+    low, high = between or (0.0, 50 * largest * fleet.min_instances)
+    finite(high, "the highest load", finite(low, "the lowest load", 0))
+    near_zero = np.geomspace(max(low, smallest / 100), max(high, smallest / 100), 1000)
+    loads = np.concatenate([np.linspace(low, high, 1000), near_zero])
     costs = np.ascontiguousarray(fleet.cost(loads).T)
     kept: list[int] = []
     # Whatever dominates a type has no higher a total, and so comes before it.
