@@ -110,7 +110,7 @@ class ARIMA:
         centre, scale = float(np.nanmean(series)), float(np.nanstd(series))
         if scale <= 1e-12 * abs(centre):
             return None
-        seen = np.count_nonzero(~np.isnan(series))
+        seen = int(np.count_nonzero(~np.isnan(series)))
         has_season = 1 < self.period <= min(_LONGEST_SEASON, seen // 4)
         model = import_extra("statsmodels.tsa.statespace.sarimax", "arima").SARIMAX(
             (series - centre) / scale,

@@ -66,7 +66,7 @@ class Calibrated:
 
     def samples(self, ahead: int = 1, covariates: ArrayLike | None = None) -> Floats:
         """Equally likely values for the period `ahead` from now, of shape (32, d)."""
-        point = self.predict(whole(ahead, "ahead", 1, MAX_STEPS), covariates)[-1]
+        point: Floats = self.predict(whole(ahead, "ahead", 1, MAX_STEPS), covariates)[-1]
         for horizon in range(min(ahead, _HORIZONS), 0, -1):
             if count := len(errors := self._sorted_errors(horizon)):
                 break

@@ -78,7 +78,7 @@ def _rows(series: Any, name: str) -> list[Floats | None]:
     if table.ndim not in (1, 2):
         raise InputError(f"{name} must have one number or row per period; got shape {table.shape}")
     table = table[:, None] if table.ndim == 1 else table
-    gaps = np.isnan(table).any(axis=1)
+    gaps = np.count_nonzero(np.isnan(table), axis=1).tolist()
     return [
         None if gap else as_row(row, None, f"row {number} of {name}")
         for number, (row, gap) in enumerate(zip(table, gaps, strict=True))

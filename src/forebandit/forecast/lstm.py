@@ -22,9 +22,9 @@ class LSTM:
     """A one-layer LSTM that takes one Adam step a period, on sequences replayed from its history.
 
     At each of 12 steps it reads the last value, the values a day and a week before the one to
-    come, and the time of day and week. It forecasts the change from the last value, and minimises
-    absolute error. It leaves PyTorch's global generator and thread count alone. Needs the `lstm`
-    extra.
+    come, and the time of day and week. A linear layer over its output and last input forecasts the
+    change from the last value, for the least absolute error. It leaves PyTorch's global generator
+    and thread count alone. Needs the `lstm` extra.
     """
 
     def __init__(self, period: int = 24, *, hidden: int = 32, seed: int | None = 0) -> None:
@@ -62,7 +62,8 @@ class LSTM:
         for time in range(len(known), len(series)):
             change = self._network(torch.from_numpy(weights), series, np.array([time]))
             series[time] = series[time - 1] + change.numpy()[0]
-        return centre + scale * series[len(known) :]
+        path: Floats = centre + scale * series[len(known) :]
+        return path
 
     def _start(self, width: int) -> None:
         self._width, self._past = width, np.empty((0, width))
@@ -75,7 +76,7 @@ class LSTM:
     def _shapes(self) -> list[tuple[int, ...]]:
         width, gates = self._past.shape[1], 4 * self.hidden
         recurrent = [(gates, 3 * width + 4), (gates, self.hidden), (gates,), (gates,)]
-        return [*recurrent, (self.hidden, width), (width,)]
+        return [*recurrent, (self.hidden + 3 * width + 4, width), (width,)]
 
     def _standardised(self) -> tuple[Floats, Floats, Floats]:
         centre = self._past.mean(axis=0)
@@ -97,12 +98,13 @@ class LSTM:
         pieces = weights.split([math.prod(shape) for shape in shapes])
         *recurrent, head, bias = (p.view(shape) for p, shape in zip(pieces, shapes, strict=True))
         rest = weights.new_zeros((1, len(targets), self.hidden))
+        inputs = torch.from_numpy(self._inputs(series, targets))
         outputs, _, _ = torch.lstm(
-            torch.from_numpy(self._inputs(series, targets)), (rest, rest), recurrent,
+            inputs, (rest, rest), recurrent,
             has_biases=True, num_layers=1, dropout=0.0, train=weights.requires_grad,
             bidirectional=False, batch_first=False,
         )  # fmt: skip
-        return outputs[-1] @ head + bias
+        return torch.cat([outputs[-1], inputs[-1]], dim=1) @ head + bias
 
     def _train(self) -> None:
         torch, series = import_extra("torch", "lstm"), self._standardised()[0]

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from forebandit.forecast.seasonal.memory import DAYS, TINY, Record, Records, within
-from forebandit.forecast.seasonal.priors import TRAITS
+from forebandit.forecast.seasonal.priors import ATTENTION, TRAITS
 from forebandit.jit import compiled
 
 REACH = 4  # steps either side of the same time of day at which neighbours are sought
@@ -142,7 +142,9 @@ def compare_days(state: Record, past: Records, now: int, period: int, days: int)
         changes_apart = abs(change - past[then].value + past[then - 1].value)
         for trait in range(TRAITS):
             learned = attention[trait] + step * traits[day, trait] * (100.0 if trait < 6 else 1.0)
-            attention[trait] = min(max(learned, -25.0), 5.0)
+            attention[trait] = min(
+                max(learned, -25.0), 0.25 * ATTENTION[trait] if trait < 6 else 5.0
+            )
         traits[day, 0] = values_apart / (values_apart + 13.0 * usual)
         changes_apart /= changes_apart + 8.3 * usual
         traits[day, 1] += 0.75 * (changes_apart - traits[day, 1])

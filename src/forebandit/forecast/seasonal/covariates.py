@@ -48,6 +48,9 @@ class Covariates:
         self._contrasts[:, : self.count] -= 0.7 * self._contrasts[:, self.count : 2 * self.count]
         shift = states["usual_offset"] * (self._weights * self._contrasts).sum(axis=1)
         self._guess = states["guesses"][:, 0] + shift
+        unusual = np.nan_to_num(self._standardised(self.past[now] - self._mean))
+        effect = np.abs(states["usual_offset"] * (self._weights[:, : self.count] @ unusual))
+        states["announced"] = 10 * effect
         states["guesses"][:, :2] += shift[:, None]
         centre = states["centre"] + shift * states["votes"][:, :2].sum(axis=1)
         states["centre"] = np.where(states["signed"], centre, np.maximum(centre, 0))

@@ -53,10 +53,10 @@ def forecast(states: Records, pasts: Records, now: int, time: int, period: int) 
         if state.missing:  # the regressions now feed on their own output, and could run away
             kept = min(max(1 - (state.missing / max(period, 24) - 1) / 20, 0.0), 1.0)
             centre = state.profile + kept * (centre - state.profile)
-            middle = (state.lowest + state.highest) / 2
-            centre = middle + within(centre - middle, state.highest - state.lowest)
+        span = state.highest - state.lowest
+        centre = min(max(centre, state.lowest - 0.6 * span), state.highest + 0.6 * span)
         state.centre = centre if state.signed else max(centre, 0.0)
-        state.noise = noise
+        state.noise, state.announced = noise, 0.0
         state.spread = math.sqrt(noise * noise + 0.38 * state.leverage[0] + state.doubt)
 
 

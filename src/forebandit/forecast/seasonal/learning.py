@@ -31,7 +31,7 @@ def learn(states: Records, pasts: Records, row: Floats, now: int, time: int, per
         state.shock = ratio / math.sqrt(1 + ratio * ratio)
 
         # An outlier is believed as far as it has a precedent one step, day or week before.
-        sign, limit = math.copysign(1.0, error), 6.6 * spread
+        sign, limit = math.copysign(1.0, error), 6.6 * spread + state.announced
         for lag in (1, period, 7 * period):
             precedent = sign * (past[now - lag].error + past[now - lag].excess)
             if precedent > 3 * spread or sign * past[now - lag].excess > 0:
@@ -40,8 +40,7 @@ def learn(states: Records, pasts: Records, row: Floats, now: int, time: int, per
         entry = past[now]
         entry.error, entry.excess = sign * size, error - sign * size
         entry.value = state.centre + entry.error if entry.excess else value
-        offset = entry.value - state.profile
-        oddness = min(abs(offset), abs(entry.value - past[now - period].value))
+        oddness = min(abs(entry.value - state.profile), abs(entry.value - past[now - period].value))
         oddness /= state.usual_error if state.seen > 6 else spread
         oddness = min(oddness / 42.0 + size / spread / 8.5, 1e9)
         entry.trust = min(1 / (1 + oddness * oddness), 10 * past[now - 1].trust)
@@ -51,28 +50,36 @@ def learn(states: Records, pasts: Records, row: Floats, now: int, time: int, per
             _learn_centre(state, value, time % period * HOURS // period)
             _learn_spread(state, ratio, value == 0)
         compare_days(state, past, now, period, min(time // period, DAYS))
-        state.lowest, state.highest = (
-            min(state.lowest, entry.value),
-            max(state.highest, entry.value),
-        )
-
-        # One spike must not inflate the usual error for weeks, but a run of them must.
-        usual, rate = state.usual_error, max(0.0041, min(1.6 / (state.seen + 1), 1.0))
-        state.unsure = (spread - usual) / (spread + usual)
-        state.surprises += 0.02 * ((size > 6 * usual) - state.surprises)
-        ceiling = 6 * usual * math.exp(300 * state.surprises**2) if state.seen > 6 else math.inf
-        state.last_error += 0.86 * (size - state.last_error)
-        state.day_error += max(0.063, rate) * (min(size, 10 * ceiling) - state.day_error)
-        usual += rate * (min(size, ceiling) - usual)
-        state.usual_error = max(min(usual, 3 * state.day_error), floor)
-        state.usual_offset += rate * (min(abs(offset), 10 * usual) - state.usual_offset)
-        state.level += within(0.12 * (entry.value - state.level), ceiling)
-        if time >= period:
-            state.recent_offset += within(0.088 * (offset - state.recent_offset), ceiling)
-            state.lasting_offset += within(0.028 * (offset - state.lasting_offset), ceiling)
-            departure = entry.value - state.average_day
-            state.departure += within(0.15 * (departure - state.departure), ceiling)
+        state.lowest = min(state.lowest, max(entry.value, value))
+        state.highest = max(state.highest, min(entry.value, value))
+        _update_averages(state, entry.value, size, floor, time >= period)
         state.missing = state.doubt = 0.0
+
+
+@compiled
+def _update_averages(
+    state: Record, value: float, size: float, floor: float, has_days: bool
+) -> None:
+    """One spike must not move these for weeks, but a run of them must: hence the rising ceiling."""
+    offset = value - state.profile
+    usual, rate = state.usual_error, max(0.0041, min(1.6 / (state.seen + 1), 1.0))
+    state.unsure = (state.spread - usual) / (state.spread + usual)
+    state.surprises += 0.02 * ((size > 6 * usual) - state.surprises)
+    ceiling = 6 * usual * math.exp(300 * state.surprises**2) if state.seen > 6 else math.inf
+    state.last_error += 0.86 * (size - state.last_error)
+    state.day_error += max(0.063, rate) * (min(size, 10 * ceiling) - state.day_error)
+    usual += rate * (min(size, ceiling) - usual)
+    state.usual_error = max(min(usual, 3 * state.day_error), floor)
+    state.usual_offset += rate * (min(abs(offset), 10 * usual) - state.usual_offset)
+    moved, state.last_offset = abs(offset - state.last_offset), offset
+    if not state.missing:
+        state.offset_change += rate * (min(moved, 10 * usual) - state.offset_change)
+    state.level += within(0.12 * (value - state.level), ceiling)
+    if has_days:
+        state.recent_offset += within(0.088 * (offset - state.recent_offset), ceiling)
+        state.lasting_offset += within(0.028 * (offset - state.lasting_offset), ceiling)
+        departure = value - state.average_day
+        state.departure += within(0.15 * (departure - state.departure), ceiling)
 
 
 @compiled
@@ -88,7 +95,7 @@ def _learn_centre(state: Record, value: float, hour: int) -> None:
     signals, gains, covariance = state.signals, state.gains, state.covariance
     noise = state.noise * state.noise + state.doubt
     error = variance = 0.0
-    for model in (1, 0):
+    for model in (1, 0):  # the hour weights below go on with the error and variance of model 0
         error, leverage = value - state.guesses[model], state.leverage[model]
         unexplained = max(noise / (noise + 0.11 * leverage), 1e-4)
         variance = 3.3 * noise + 0.7 * unexplained * error * error + leverage
@@ -135,13 +142,13 @@ def _learn_spread(state: Record, ratio: float, is_zero: bool) -> None:
 def skip(states: Records, pasts: Records, now: int) -> None:
     """Fill a gap with the forecast, and carry its doubt forward.
 
-    Errors are taken to persist as in an AR(1) whose long-run size is the usual offset.
+    Errors are taken to persist as far as one offset from the profile predicts the next.
     """
     for column in range(len(states)):
         state, entry = states[column], pasts[column, now]
         entry.value, entry.error, entry.excess, entry.trust = state.centre, 0.0, 0.0, 0.05
-        fresh = state.usual_error / max(1.3 * state.usual_offset, state.usual_error)
-        persistence = 1 - fresh * fresh if state.seen > 24 else 0.9
-        state.doubt = persistence * (state.doubt + 1.4 * state.noise**2)
+        fresh = state.offset_change / (state.usual_offset + TINY)
+        correlation = min(max(1 - fresh * fresh / 2, 0.0), 0.99) if state.seen > 12 else 0.9
+        state.doubt = correlation**0.6 * (state.doubt + 1.8 * correlation * state.noise**2)
         state.missing += 1
         state.shock = 0.0

@@ -49,6 +49,8 @@ STATE = np.dtype([
     ("recent_offset", "f8"),
     ("lasting_offset", "f8"),
     ("usual_offset", "f8"),
+    ("last_offset", "f8"),
+    ("offset_change", "f8"),
     ("departure", "f8"),  # from the average day
     ("last_error", "f8"),
     ("day_error", "f8"),
@@ -70,6 +72,7 @@ STATE = np.dtype([
     ("spread", "f8"),
     ("noise", "f8"),  # the spread, less what comes of gaps and unsure weights
     ("leverage", "f8", (2,)),  # the variance that comes of unsure weights
+    ("announced", "f8"),  # how large a surprise the covariates make believable
     ("profile", "f8"),
     ("average_day", "f8"),
     ("signals", "f8", (SIGNALS,)),
@@ -83,7 +86,10 @@ STATE = np.dtype([
     ("pulls", "f8", (DAYS,)),  # the profile's change per unit of each day's log weight
 ])  # fmt: skip
 
-_AVERAGES = "recent_offset lasting_offset usual_offset departure last_error day_error"
+_DIFFERENCES = [
+    "recent_offset", "lasting_offset", "usual_offset", "last_offset", "offset_change", "departure",
+    "last_error", "day_error",
+]  # fmt: skip
 
 
 @compiled
@@ -113,7 +119,7 @@ def drop_cube_root(state: Record, past: Records) -> None:
     past["excess"] *= slopes
     past["value"] **= 3
     slope = 3 * state["level"] ** 2 + state["usual_error"] ** 2
-    for name in _AVERAGES.split():
+    for name in _DIFFERENCES:
         state[name] *= slope
     state["usual_error"] = max(state["usual_error"] * slope, TINY)
     state["doubt"] *= slope**2

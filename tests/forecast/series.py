@@ -1,0 +1,20 @@
+"""Generated series, and forecasters that skip when their extra is missing."""
+
+import numpy as np
+import pytest
+
+from forebandit.forecast import make_forecaster, with_samples
+
+NOISE = 3.0
+BEST_ERROR = NOISE * np.sqrt(2 / np.pi)  # of a forecaster that knows the cycle
+
+
+def cycle(count, period=24, seed=0, noise=NOISE):
+    wave = 100 + 40 * np.sin(2 * np.pi * np.arange(count) / period)
+    return wave + np.random.default_rng(seed).normal(0, noise, count)
+
+
+def build(name, period=24, seed=0):
+    if module := {"arima": "statsmodels", "lstm": "torch"}.get(name):
+        pytest.importorskip(module)
+    return with_samples(make_forecaster(name, period, seed))
