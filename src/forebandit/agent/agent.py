@@ -189,7 +189,7 @@ class Agent(Learner):
             reason = "only one arm could be chosen"
         else:
             left, samples = account.left(step), self._acted_on(plan)
-            if self._beliefs and self._rule.needs_model and samples is not None:
+            if self._beliefs and self._query.needs_model and samples is not None:
                 plan.view = self._beliefs.view(samples)
 
             def points(steps: int) -> Floats:
@@ -198,7 +198,7 @@ class Agent(Learner):
                     return np.tile(np.asarray(plan.centre()), (steps, 1))
                 return self._timeline.points(ahead, steps, known)
 
-            verdict = self._rule.judge(
+            verdict = self._query.judge(
                 Round(
                     step, left, account.rounds_left(step), account.budget.price, self._rng,
                     reputation.worth(step), step < reputation.rest_until, self._policy, permitted,

@@ -74,7 +74,7 @@ class Parts:
         seed = None if seed is None else whole(seed, "seed")
         self._policy = policy = options.checked_policy(arms, policy, seed)
         self._paper = bool(paper)
-        self._rule = options.checked_rule(query, policy, self._paper)
+        self._query = options.checked_rule(query, policy, self._paper)
         self._rng = np.random.default_rng(None if seed is None else [seed, 1])
         self._clock = Clock(period)
         self._timeline = Timeline(forecaster, period)
