@@ -45,7 +45,7 @@ def read_catalogue(
     >>> import pathlib, tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     path = pathlib.Path(folder, "types.csv")
-    ...     _ = path.write_text("name,vcpus,price\\nc5.l,2,$0.085 hourly\\nc5.m,96,\\nm5.l,2,$0.1\\n")
+    ...     _ = path.write_text("name,vcpus,price\\nc5.l,2,0.085\\nc5.m,96,\\nm5.l,2,0.1\\n")
     ...     catalogue = read_catalogue(path, types="c5.*")
     >>> [(each.name, each.price) for each in catalogue.types], catalogue.unpriced
     ([('c5.l', 0.085)], 1)
@@ -62,7 +62,7 @@ def read_catalogue(
     prices = columns.read_prices(cells(price_column))
     memory = speed = np.full(len(vcpus), np.nan)
     if heading := columns.find_column(table, columns.MEMORY):
-        memory = columns.read_memory(cells(heading))
+        memory = columns.read_memory(cells(heading), table.column(price_column))
     if heading := columns.find_column(table, columns.SPEED):
         speed = columns.read_amounts(cells(heading))
     listing = names.cells.to_list()
@@ -104,9 +104,7 @@ def read_catalogue(
     if unpriced:
         notes.append(f"left out {counted(unpriced, 'type')} without a price")
     if bursting.any():
-        notes.append(
-            f"counted {counted(int(bursting.sum()), 'burstable type')} at the speed that lasts all day"
-        )
+        notes.append(f"counted {counted(int(bursting.sum()), 'burstable type')} at baseline speed")
     if measured and unmeasured:
         notes.append(f"took the vCPUs as the speed of {counted(unmeasured, 'unmeasured type')}")
     return Catalogue(tuple(found.values()), unpriced, price_column, tuple(notes))
@@ -118,7 +116,7 @@ def _named_rows(path: FilePath) -> tuple[Table, Column, pl.Series]:
     if table.frame.height > MAX_ROWS:
         raise InputError(f"{table.source} is over the limit of {MAX_ROWS:,} rows; keep one region")
     column = table.column(columns.need_column(table, columns.NAME, "name"))
-    names = Column(column.text(), column.rows, column.source)
+    names = Column(column.text().str.normalize("NFC"), column.rows, column.source)
     first = table.column(table.frame.columns[0]).text()
     totals = first.str.contains(r"(?i)^(grand )?(totals?|sum|average):?$").fill_null(False)
     keep = ~is_blank(table.frame) & ~totals

@@ -53,7 +53,7 @@ def find_column(table: Table, patterns: tuple[str, ...]) -> str | None:
 def need_column(table: Table, patterns: tuple[str, ...], heading: str) -> str:
     if (name := find_column(table, patterns)) is None:
         raise InputError(
-            f"{table.source} needs a column headed {heading!r}; it has {listed(table.frame.columns)}"
+            f"{table.source} needs a column {heading!r}; it has {listed(table.frame.columns)}"
         )
     return name
 
@@ -72,14 +72,16 @@ def find_price(table: Table, wanted: str | None) -> str:
     )
 
 
-def read_amounts(column: Column, *units: str) -> Floats:
+def read_amounts(column: Column, *units: str, decimal_comma: bool | None = None) -> Floats:
     """Numbers that are bare or in one of `units`, and finite and not negative if present."""
-    values, unit = read_numbers(column, remedy=_DOUBT)
+    values, unit = read_numbers(column, decimal_comma, remedy=_DOUBT)
     column.refuse(
         pl.Series(~np.isnan(values) & (unit not in ("", *units))),
         "has an unexpected unit; check the column",
     )
-    column.refuse(pl.Series((values < 0) | np.isinf(values)), "must be positive; correct it")
+    column.refuse(
+        pl.Series((values < 0) | np.isinf(values)), "must be finite and not negative; correct it"
+    )
     return values
 
 
@@ -102,7 +104,8 @@ def read_prices(column: Column) -> Floats:
         column = replace(
             column, cells=text.str.replace(r"^(US\$|USD ?)", "$$").str.replace(r"^EUR ?", "€")
         )
-    return read_amounts(column, "$", "€", "£", "¥", "USD", "EUR", "GBP") / hours
+    prices: Floats = read_amounts(column, "$", "€", "£", "¥", "USD", "EUR", "GBP") / hours
+    return prices
 
 
 def read_vcpus(column: Column) -> tuple[Floats, Floats]:
@@ -119,9 +122,16 @@ def read_vcpus(column: Column) -> tuple[Floats, Floats]:
     return read_amounts(replace(column, cells=counts)), np.where(share > 0, share, np.nan)
 
 
-def read_memory(column: Column) -> Floats:
+def read_memory(column: Column, prices: Column) -> Floats:
     """GiB. Clouds write GB for GiB, and a bare number is in the heading's unit or else in GiB."""
-    if column.cells.dtype == pl.String and column.cells.str.contains(r"\d\s?[MGT]i?B").any():
-        binary = column.text().str.replace(r"([MGT])B$", "${1}iB")
-        return read_amounts(replace(column, cells=binary), "B") / 2**30
-    return read_amounts(column) / (1024 if re.search("mi?b$", _words(column.cells.name)) else 1)
+    text = column.text()
+    comma = None
+    if column.cells.dtype == pl.String and not text.str.contains(r"[.,](\d\d?|\d{4,})\b").any():
+        # A price below one shows what the mark in 1,024 means in this file.
+        marks = set(prices.text().str.extract(r"\b0([.,])\d").drop_nulls())
+        comma = marks == {","} if len(marks) == 1 else None
+    if text.str.contains(r"\d\s?[MGT]i?B").any():
+        binary = replace(column, cells=text.str.replace(r"([MGT])B$", "${1}iB"))
+        return read_amounts(binary, "B", decimal_comma=comma) / 2**30
+    in_mib = re.search("mi?b$", _words(column.cells.name))
+    return read_amounts(column, decimal_comma=comma) / (1024 if in_mib else 1)

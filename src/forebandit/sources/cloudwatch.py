@@ -117,5 +117,5 @@ def _fetch(client: Any, region: str | None, request: dict[str, Any]) -> list[dic
     except exceptions.ParamValidationError as error:
         failure = f"the CloudWatch request is not valid: {printable(str(error))}; correct it"
     except exceptions.BotoCoreError as error:
-        failure = f"cannot use CloudWatch ({type(error).__name__}); check the AWS settings and the network"
+        failure = f"cannot use CloudWatch ({type(error).__name__}); check the AWS settings"
     raise SourceError(failure)

@@ -13,6 +13,7 @@ from forebandit.sources.text import printable
 FilePath: TypeAlias = str | os.PathLike[str]
 
 MAX_BYTES = 1_000_000_000
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 def name_of(path: FilePath) -> str:
@@ -33,7 +34,7 @@ def read_bytes(path: FilePath) -> bytes:
 def _read(file: BinaryIO, path: FilePath) -> bytes:
     status = os.fstat(file.fileno())
     size = status.st_size if stat.S_ISREG(status.st_mode) else 0
-    data = b"" if size > MAX_BYTES else file.read(MAX_BYTES + 1)
+    data = b"" if size > MAX_BYTES else file.read(-1 if size else MAX_BYTES + 1)
     if max(size, len(data)) > MAX_BYTES:
         raise InputError(
             f"{name_of(path)} is over the limit of {MAX_BYTES // 10**6:,} MB; "
@@ -48,10 +49,9 @@ def to_utf8(data: bytes, source: str) -> bytes:
     """Text saved as UTF-8, UTF-16 or Windows-1252, in UTF-8 without a byte-order mark."""
     data = data.removeprefix(b"\xef\xbb\xbf")
     if not data.isascii():
-        # Tables of numbers look like noise to the detector, so no text is too messy to accept.
-        match = charset_normalizer.from_bytes(
-            data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100
-        ).best()
+        # Tables look like noise to the detector's ranking, so the first encoding that fits wins.
+        fits = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=100)
+        match = min(fits, key=lambda fit: _ENCODINGS.index(fit.encoding), default=None)
         data = b"\0" if match is None else str(match).encode()
     if b"\0" in data:
         raise InputError(

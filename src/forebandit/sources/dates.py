@@ -15,7 +15,10 @@ DATE = (
     r"[0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]|[0-9]{1,2}[-/.] ?[0-9]{1,2}[-/.] ?[0-9]{2}|[0-9]{8}T[0-9]"
     r"|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-. ]+([0-9]{1,2},? )?[0-9]{2}"
 )
-_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d(:\d\d)?(\.\d+)?(Z|[-+]\d\d:?\d\d)?")
+_USUAL = re.compile(
+    r"(?:\d{4}([-/.])\d\d?.\d\d?|\d\d?([-/.])\d\d?.\d{4})"
+    r"(T|,? )\d\d?:\d\d(:\d\d)?(\.\d+)?( [AP]M)?(Z|[-+]\d\d:?\d\d)?"
+)
 _NUMERIC_DATE = r"(?:^|\s)([0-9]{1,2})[-/.] ?([0-9]{1,2})[-/.] ?[0-9]{2}"
 _NOT_A_TIME = "is not a date and time; correct it, or name another column with --time-column"
 _LOCAL = timezone(timedelta(0), "local")  # stands for a zone known only by a name such as CST
@@ -23,14 +26,33 @@ _LOCAL = timezone(timedelta(0), "local")  # stands for a zone known only by a na
 
 def read_dates(column: Column, day_first: bool | None, has_zone: bool) -> tuple[pl.Series, bool]:
     """Microseconds since 1970, and whether they are UTC rather than readings of a local clock."""
-    if iso := _ISO.fullmatch(column.cells[0] or ""):
-        between, seconds, fraction, offset = iso.groups()
-        spelling = f"%Y-%m-%d{between}%H:%M{':%S' * bool(seconds)}{'%.f' * bool(fraction)}"
-        spelling += "" if not offset else "Z" if offset == "Z" else "%#z"
-        times = column.cells.str.to_datetime(spelling, time_unit="us", strict=False, cache=False)
-        if not times.has_nulls():
-            return times.to_physical(), bool(offset)
+    cells = column.cells
+    spread = cells.gather_every(len(cells) // 1000 + 1)
+    fitting = [
+        spelling
+        for spelling in _usual_spellings(cells[0] or "", day_first)
+        if not _parse_all(spread, spelling).has_nulls()
+    ]
+    if len(fitting) == 1 and not (times := _parse_all(cells, fitting[0])).has_nulls():
+        return times.to_physical(), fitting[0].endswith(("z", "Z"))
     return _read_any_spelling(column, day_first, has_zone)
+
+
+def _parse_all(cells: pl.Series, spelling: str) -> pl.Series:
+    return cells.str.to_datetime(spelling, time_unit="us", strict=False, cache=False)
+
+
+def _usual_spellings(example: str, day_first: bool | None) -> list[str]:
+    """The all-numeric formats that `example` could have. Polars reads those many times faster."""
+    if not (parts := _USUAL.fullmatch(example)):
+        return []
+    year_first, mark, between, seconds, fraction, half, offset = parts.groups()
+    orders = {True: ["%d-%m-%Y"], False: ["%m-%d-%Y"], None: ["%d-%m-%Y", "%m-%d-%Y"]}[day_first]
+    rest = f"%M{':%S' * bool(seconds)}{'%.f' * bool(fraction)}"
+    clock = f"{between}%I:{rest} %p" if half else f"{between}%H:{rest}"
+    clock += "" if not offset else "Z" if offset == "Z" else "%#z"
+    dates = ["%Y-%m-%d"] if year_first else orders
+    return [date.replace("-", year_first or mark) + clock for date in dates]
 
 
 def _read_any_spelling(
@@ -67,7 +89,7 @@ def _read_any_spelling(
 
 def _parse(text: str, day_first: bool) -> datetime:
     # dateutil reads GMT+2 by the POSIX rule, as two hours west; people mean east.
-    text = re.sub(r"(?:GMT|UTC)(?=[-+])|\(.*\)$", "", text)
+    text = re.sub(r"(?:GMT|UTC)(?=[-+])|\(.*\)$|(?<=[-+]\d{4}) [A-Z]{3,5}$|@", "", text)
     day_first = day_first and not re.match(r"\d{4}", text)
     first, second = (
         parser.parse(text, default=default, dayfirst=day_first, tzinfos=_zone)

@@ -67,7 +67,7 @@ def read_trace(
     data = read_bytes(path)
     if not is_binary(data):
         data = to_utf8(data, source)
-        if re.match(rb'\s*(\{\s*["}]|\[\s*[][{])', data):
+        if re.match(rb'\s*(//.*\s+)?(\{\s*["}]|\[\s*[][{])', data):
             from forebandit.sources.replies import reply_samples
 
             if time_column or interval or start or sheet:

@@ -16,13 +16,12 @@ from forebandit.sources.spans import (
     from_micros,
     to_micros,
 )
+from forebandit.sources.sums import JITTER, drop_partial_sums
 from forebandit.sources.text import counted, quoted
 from forebandit.sources.trace import Trace
 
 MAX_STEPS = 10_000_000
 _WEEK = 7 * 86_400_000_000
-_JITTER = 0.1  # how far an interval may be from the usual one and still count as usual
-_ENOUGH = 0.9  # the share of its samples that a step needs for its sum to stand
 
 
 @dataclass(frozen=True)
@@ -51,6 +50,8 @@ class Grid:
             )
 
     def fill(self, samples: Samples) -> Trace:
+        if self.aggregate in samples.unfit:
+            raise InputError(samples.unfit[self.aggregate])
         notes = list(samples.notes)
         step = self.step // MICROSECOND
         times, values = self._within_span(samples, *_finite_in_order(samples, notes), notes)
@@ -58,6 +59,7 @@ class Grid:
         spacing = np.diff(times)
         interval = samples.interval or _usual(spacing)
         _check_span(times, spacing, interval, step)
+        times = _off_the_boundary(times, interval, step)
         first = times[0] // step
         edges = np.searchsorted(times, np.arange(first, times[-1] // step + 2) * step)
         counts = np.diff(edges)
@@ -71,7 +73,7 @@ class Grid:
         if self.aggregate == "mean":
             result[filled] /= counts[filled]
         if self.aggregate == "sum" and interval:
-            _drop_partial_sums(result, times, spacing, interval, step, notes)
+            drop_partial_sums(result, times, spacing, interval, step, notes)
         known = np.flatnonzero(~np.isnan(result))
         if not len(known):
             raise NoDataError(
@@ -87,7 +89,10 @@ class Grid:
             duplicates,
             len(times),
             interval * MICROSECOND if interval else None,
-            tuple(samples.reading.items()),
+            (
+                *samples.reading.items(),
+                *([("Aggregate", self.aggregate)] * (len(filled) < len(times))),
+            ),
             (*notes, *_remarks(result, interval, step)),
         )
 
@@ -167,6 +172,15 @@ def _usual(spacing: Ints) -> int | None:
     return int(apart[(len(apart) - 1) // 2]) if len(apart) else None
 
 
+def _off_the_boundary(times: Ints, interval: int | None, step: int) -> Ints:
+    """Keeps one sample a step when jitter or daylight saving puts some just before their step."""
+    if interval is None or abs(interval - step) > JITTER * step:
+        return times
+    margin = int(JITTER * step)
+    places = (times + margin) % step
+    return times + margin if places.min() < margin <= places.max() <= 2 * margin else times
+
+
 def _check_span(times: Ints, spacing: Ints, interval: int | None, step: int) -> None:
     """Refuses a few times far from all the others, and more steps than the limit."""
     span = int(times[-1] - times[0])
@@ -183,6 +197,9 @@ def _check_span(times: Ints, spacing: Ints, interval: int | None, step: int) -> 
             at = late[0]
             until = f"--until {_day(times[at] + 2 * _WEEK // 7)}"
             raise InputError(_stray(times[at + 1], times[at], len(spacing) - at, until))
+    for end in (times[0], times[-1]):
+        if not 1800 <= from_micros(end).year < 3000:
+            raise InputError(f"{_show(end)} is not a likely time; check it, or --time-column")
     steps = span // step + 1
     if steps > MAX_STEPS or steps > max(100_000, 100 * len(times)):
         raise InputError(
@@ -198,45 +215,9 @@ def _day(micros: np.int64) -> str:
 
 def _stray(time: np.int64, nearest: np.int64, count: int, flag: str) -> str:
     return (
-        f"stray time: {_show(time)} is {abs(int(time - nearest)) * 7 // _WEEK:,} days from the rest "
-        f"of the trace; correct it, or pass {flag} to leave out {counted(int(count), 'sample')}"
+        f"stray time: {_show(time)} is {abs(int(time - nearest)) * 7 // _WEEK:,} days from "
+        f"the rest; correct it, or pass {flag} to leave out {counted(int(count), 'sample')}"
     )
-
-
-def _drop_partial_sums(
-    sums: Floats, times: Ints, spacing: Ints, interval: int, step: int, notes: list[str]
-) -> None:
-    """A sum over part of a step would pass for a drop in load, so it becomes a gap."""
-    usual = np.abs(spacing - interval) <= _JITTER * interval
-    regular = np.count_nonzero(usual) >= _ENOUGH * np.count_nonzero(spacing)
-    per_step = step / interval
-    if regular and per_step < 20 and abs(per_step - max(1, round(per_step))) > 0.02 * per_step:
-        raise InputError(
-            f"samples {format_duration(interval * MICROSECOND)} apart do not fill steps of "
-            f"{format_duration(step * MICROSECOND)} evenly, so their sums would mislead; "
-            "pass a --step that is a multiple of that, or --aggregate mean"
-        )
-    if per_step < 1.5:
-        return
-    slack = (1 + _JITTER) * interval
-    partial = {0} if times[0] % step >= interval else set()
-    partial |= {len(sums) - 1} if step - times[-1] % step > slack else set()
-    if partial:
-        sums[list(partial)] = np.nan
-        notes.append(f"left out {counted(len(partial), 'partial step')} at the ends of the sum")
-    if regular and not usual.all():
-        distinct = times[np.concatenate([[True], spacing > 0])]
-        share = np.bincount(distinct // step - times[0] // step) / round(per_step)
-        # Jitter moves a sample across a boundary; only a long interval shows that one is missing.
-        holes = np.flatnonzero(spacing > 1.5 * interval)
-        lacks = np.zeros(len(sums), bool)
-        lacks[np.concatenate([times[holes], times[holes + 1]]) // step - times[0] // step] = True
-        lacks &= (share < 1) & ~np.isnan(sums)
-        sums[lacks & (share < _ENOUGH)] = np.nan
-        if thin := int((lacks & (share < _ENOUGH)).sum()):
-            notes.append(f"{counted(thin, 'step')} lacking over a tenth of the samples became gaps")
-        if kept := int(lacks.sum()) - thin:
-            notes.append(f"the sum lacks up to a tenth of its samples in {counted(kept, 'step')}")
 
 
 def _remarks(values: Floats, interval: int | None, step: int) -> list[str]:

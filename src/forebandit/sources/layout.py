@@ -46,12 +46,16 @@ def find_layout(rows: Sequence[Sequence[str]], source: str) -> Layout:
     above = [at for at in used if at < body and words[at]] if data_columns else used[:1]
     if not above:
         return Layout(_distinct([""] * width), width, min(used, default=0), bool(data_columns))
-    header = max(above, key=lambda at: (len(words[at]), len(filled[at]), at))
+    header = max(above, key=lambda at: (len(words[at]), len(filled[at]), _says_time(rows[at]), at))
     start = header + 1
-    if start < body and filled[start] and not data[start] and data_columns and width > 1:
-        start += 1  # a row of units
+    if start < body < len(rows) and width > 1 and not data[start]:
+        start += bool(words[start] or "-" in rows[start])  # a row of units
     names = [*rows[header], *[""] * (width - len(rows[header]))]
     return Layout(_distinct(names), len(rows[header]), start, bool(data_columns))
+
+
+def _says_time(row: Sequence[str]) -> bool:
+    return any(re.search("time|date", cell, re.IGNORECASE) for cell in row)
 
 
 def _distinct(names: list[str]) -> list[str]:

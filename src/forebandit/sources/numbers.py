@@ -1,5 +1,7 @@
 """Numbers as people and dashboards write them: `1,234.5`, `1.234,5`, `1.27 GiB`, `12%`, `n/a`."""
 
+from collections import Counter
+
 import polars as pl
 
 from forebandit.arrays import Floats
@@ -47,12 +49,17 @@ def read_numbers(
     if cells.dtype.is_numeric():
         return cells.cast(pl.Float64).to_numpy(), ""
     cells = cells.cast(pl.String)
-    plain = cells.cast(pl.Float64, strict=False)
-    if not decimal_comma and _surely_points(cells, plain, decimal_comma):
-        if plain.null_count() == cells.null_count():
-            return plain.to_numpy(), ""
-        if _present(cells.filter(plain.is_null())).is_null().all():
-            return plain.to_numpy(), ""
+    if (plain := _read_plain(cells, decimal_comma, separator)) is not None:
+        return plain.to_numpy(), ""
+    # Formatted values have few digits, so few of them are distinct.
+    distinct = column.filter(cells.is_first_distinct())
+    values, unit = _read_formatted(distinct, decimal_comma, separator, remedy)
+    return cells.replace_strict(distinct.cells.cast(pl.String), values).to_numpy(), unit
+
+
+def _read_formatted(
+    column: Column, decimal_comma: bool | None, separator: str, remedy: str
+) -> tuple[Floats, str]:
     text = _present(column.text())
     parts = text.str.extract_groups(_NUMBER).struct.unnest()
     infinite = text.str.contains(r"^(?i)[-+]?(inf|infinity|∞)$")
@@ -78,13 +85,28 @@ def _present(text: pl.Series) -> pl.Series:
     return text.set(missing.fill_null(False), None)
 
 
-def _surely_points(cells: pl.Series, plain: pl.Series, decimal_comma: bool | None) -> bool:
-    """Whether no point among the plain numbers can be a mark between thousands."""
-    if decimal_comma is False:
-        return True
-    first = cells.head(_SAMPLE).filter(plain.head(_SAMPLE).is_finite()).str.strip_chars_start("+-")
-    settled = (first.str.contains(".", literal=True) & ~first.str.contains(_COMMA)).any()
-    return settled or not cells.str.contains(".", literal=True).any()
+def _read_plain(cells: pl.Series, decimal_comma: bool | None, separator: str) -> pl.Series | None:
+    """The usual case at the parser's speed: bare numbers whose decimal mark is not in doubt."""
+    first = cells.drop_nulls().head(_SAMPLE).str.strip_chars_start("+-")
+    as_point = first.str.contains(_POINT) | first.cast(pl.Float64, strict=False).is_finite()
+    as_point, as_comma = as_point.fill_null(False), first.str.contains(_COMMA)
+    if decimal_comma is None and (as_point != as_comma).any():
+        decimal_comma = (as_comma & ~as_point).any()
+    spelled = cells.str.replace(",", ".", literal=True) if decimal_comma else cells
+    plain = spelled.cast(pl.Float64, strict=False)
+    if plain.null_count() > cells.null_count():
+        unread = cells.filter(plain.is_null())
+        if any(_present(part).is_not_null().any() for part in (unread.head(_SAMPLE), unread)):
+            return None
+    if decimal_comma is False or not cells.str.contains(".", literal=True).any():
+        return plain
+    return None if decimal_comma or _points_may_group(cells, separator) else plain
+
+
+def _points_may_group(digits: pl.Series, separator: str) -> bool:
+    """Whether 1.234 could be a thousand: among semicolons, or beside a number such as 987."""
+    short = digits.filter(digits.str.len_bytes() == 3)
+    return separator == ";" or short.str.contains("^[0-9]+$").any()
 
 
 def _has_decimal_comma(
@@ -110,7 +132,7 @@ def _has_decimal_comma(
         return not_point.any()
     # Every mark has three digits after it. Points are decimal unless something hints otherwise.
     doubtful = digits.str.contains(",", literal=True)
-    if separator == ";" or digits.str.contains("^[0-9]{3}$").any():
+    if _points_may_group(digits, separator):
         doubtful |= digits.str.contains(".", literal=True)
     column.refuse(doubtful, f"could have a decimal mark or a mark between thousands; {remedy}")
     return False
@@ -121,7 +143,8 @@ def _in_base_unit(column: Column, values: pl.Series, units: pl.Series) -> tuple[
     if set(scales) <= {""}:
         return values.to_numpy(), ""
     bases = units.replace_strict({unit: base for unit, (_, base) in scales.items()}, default=units)
-    usual = str(bases.filter(values != 0).mode().max() or "")
+    votes = Counter(bases.filter(values != 0).head(_SAMPLE))
+    usual = max(votes, key=votes.__getitem__, default="")
     column.refuse(
         (bases != usual) & (values != 0),
         f"does not match the other rows, which are in {quoted(usual) if usual else 'plain numbers'}"

@@ -43,7 +43,6 @@ def read_prometheus(
     """
     step = parse_duration(step)
     first, last = whole_steps(since, until, step, timezone)
-    grid = Grid(step, since=first, until=last, stamped=stamped)
     server = _Server(
         url, finite(timeout, "timeout", 0, above=True), whole(retries, "retries", 0, 10)
     )
@@ -66,6 +65,7 @@ def read_prometheus(
     } | samples.reading
     samples.notes += dict.fromkeys(notes)
     name = query if samples.name == "value" else samples.name
+    grid = Grid(step, since=first, until=last, stamped=stamped or samples.stamped)
     return grid.fill(replace(samples, name=name, interval=step // MICROSECOND))
 
 
@@ -96,7 +96,8 @@ class _Server:
             try:
                 response, body = self._get(parameters)
             except httpx.HTTPError as error:
-                cause = "no answer in time" if isinstance(error, httpx.TimeoutException) else error
+                late = isinstance(error, httpx.TimeoutException)
+                cause = "no answer in time" if late else self.credentials.hide(str(error))
                 failure = f"cannot reach {self.address}: {cause}; check the URL and the server"
             else:
                 if response.is_success:
@@ -108,7 +109,7 @@ class _Server:
                 wait = float(asked) if asked.isdecimal() else wait
             if attempt < self._retries:
                 time.sleep(min(wait, _LONGEST_WAIT))
-        raise SourceError(self.credentials.hide(failure))
+        raise SourceError(failure)
 
     def _get(self, parameters: dict[str, Any]) -> tuple[httpx.Response, bytes]:
         deadline, body = time.monotonic() + self._timeout, bytearray()

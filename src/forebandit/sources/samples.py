@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-import polars as pl
 
 from forebandit.arrays import Floats, Ints
 from forebandit.errors import InputError
-from forebandit.sources.text import counted, listed, quoted
+from forebandit.sources.text import counted, folded, listed, quoted
+
+MAX_SERIES = 100_000
 
 
 @dataclass
@@ -23,6 +24,7 @@ class Samples:
     interval: int | None = None  # microseconds between samples, where the source says
     reading: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    unfit: dict[str, str] = field(default_factory=dict)  # why an aggregate would mislead
 
 
 def choose(series: Sequence[Sequence[str]], wanted: str | None, source: str) -> list[int]:
@@ -35,11 +37,8 @@ def choose(series: Sequence[Sequence[str]], wanted: str | None, source: str) -> 
         return [0]
     found = list(range(len(series)))
     if wanted is not None:
-        folded = wanted.strip().casefold()
         found = [at for at, name in enumerate(names) if name == wanted] or [
-            at
-            for at, spellings in enumerate(series)
-            if folded in (spelling.casefold() for spelling in spellings)
+            at for at, spellings in enumerate(series) if folded(wanted) in map(folded, spellings)
         ]
         if len(found) == 1:
             return found
@@ -61,32 +60,35 @@ def choose(series: Sequence[Sequence[str]], wanted: str | None, source: str) -> 
 
 def matches(name: str, pattern: str) -> bool:
     """Whether `name` fits `pattern`, in any letter case. Only `*` is special."""
-    first, *rest = map(re.escape, pattern.strip().split("*"))
+    first, *rest = map(re.escape, folded(pattern).split("*"))
     # Each inner part takes its first match for good, so that many stars cost no more than one.
     inner = "".join(f"(?>.*?{part})" for part in rest[:-1])
     expression = first + inner + (f".*{rest[-1]}" if rest else "")
-    return re.fullmatch(expression, name, re.IGNORECASE | re.DOTALL) is not None
+    return re.fullmatch(expression, folded(name), re.DOTALL) is not None
 
 
 def add_up(parts: list[Samples], name: str | None) -> Samples:
     """The total at each time, over the series that have a value then, as PromQL's `sum` gives."""
     if len(parts) == 1:
         return parts[0]
-    frame = pl.concat(
-        pl.DataFrame({"time": part.times, "value": part.values})
+    import polars as pl  # a live pull of one series does without it
+
+    frame = (
+        pl.DataFrame(
+            {
+                "time": np.concatenate([part.times for part in parts]),
+                "part": np.repeat(np.arange(len(parts)), [len(part.times) for part in parts]),
+                "value": np.concatenate([part.values for part in parts]),
+            }
+        )
         .filter(pl.col("value").is_finite())
-        .group_by("time")
-        .mean()
-        for part in parts
-    ).sort("time", maintain_order=True)
+        .group_by("time", "part")
+        .agg(pl.mean("value"), differ=pl.min("value") < pl.max("value"))
+        .sort("time", "part")
+    )
     times, first, counts = np.unique(
         frame["time"].to_numpy(), return_index=True, return_counts=True
     )
-    if np.count_nonzero(np.diff(_owners(parts, times[counts == 1]))) > len(times) / 4:
-        raise InputError(
-            f"the series that match {quoted(name)} are sampled at different times, so they cannot "
-            "be added up; give --column one of them, or export their total"
-        )
     values = np.add.reduceat(frame["value"].to_numpy(), first) if len(first) else np.empty(0)
     total = Samples(str(name), times, values, parts[0].stamped, parts[0].interval)
     total.reading["Total of"] = listed(part.name for part in parts)
@@ -95,12 +97,12 @@ def add_up(parts: list[Samples], name: str | None) -> Samples:
             f"at {counted(short, 'time')} some of the {len(parts):,} series have no value; "
             "the total there is of the others"
         )
+    these = f"the series that match {quoted(name)}"
+    remedy = "give --column one of them, or export their total"
+    members = np.add.reduceat(frame["part"].to_numpy() + len(parts), first) if len(first) else first
+    if np.count_nonzero(np.diff(members)[(counts < len(parts))[1:]]) > max(len(times) / 2, 1):
+        apart = f"{these} are sampled at different times, so only their sum adds up; {remedy}"
+        total.unfit |= {"mean": apart, "max": apart}
+    if frame["differ"].any():
+        total.unfit["sum"] = f"{these} have several values at one time; {remedy}"
     return total
-
-
-def _owners(parts: list[Samples], times: Ints) -> Ints:
-    """Which series has a value at each of `times`. Series that take turns cannot be added."""
-    owners = np.zeros(len(times), np.int64)
-    for index, part in enumerate(parts):
-        owners[np.isin(times, part.times[np.isfinite(part.values)])] = index
-    return owners

@@ -70,7 +70,9 @@ def to_micros(instant: datetime) -> int:
 
 
 def from_micros(micros: int) -> datetime:
-    return EPOCH + int(micros) * MICROSECOND
+    """The nearest time that a datetime can hold."""
+    first, last = (to_micros(end.replace(tzinfo=UTC)) for end in (datetime.min, datetime.max))
+    return EPOCH + min(max(int(micros), first), last) * MICROSECOND
 
 
 def format_instant(instant: datetime) -> str:

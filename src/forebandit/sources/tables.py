@@ -7,16 +7,18 @@ from dataclasses import dataclass
 from itertools import islice
 
 import clevercsv
+import numpy as np
 import polars as pl
 
 from forebandit.errors import InputError
 from forebandit.sources.column import Column, stripped
 from forebandit.sources.content import FilePath, name_of, read_bytes, to_utf8
 from forebandit.sources.layout import TOP_ROWS, Layout, find_layout
-from forebandit.sources.text import listed, quoted
+from forebandit.sources.text import folded, listed, quoted
 
 MAX_CELLS = 100_000_000
 _TOP_BYTES = 1_000_000
+_BLOCK = 1 << 18  # small enough to stay in the processor's cache
 _SEPARATORS = {
     ",": "CSV",
     ";": "CSV with semicolons",
@@ -24,7 +26,7 @@ _SEPARATORS = {
     "|": "text with | between cells",
 }
 _WORKBOOK, _PARQUET = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"), b"PAR1"
-_DECIMAL_COMMAS = re.compile(r"[^,\n]*[^\W\d][^,\n]*(\n+-?[\d.]+(,\d+)?)+\s*")
+_DECIMAL_COMMAS = re.compile(r"[^\W\d][^,;\t|\n]*(\n+-?[\d.]+(,\d+)?)+\s*")
 
 
 @dataclass(frozen=True)
@@ -45,9 +47,7 @@ class Table:
 
     def find(self, name: str, flag: str) -> str:
         """The column that the user means by `name`, in any letter case."""
-        close = [
-            other for other in self.frame.columns if other.casefold() == name.strip().casefold()
-        ]
+        close = [other for other in self.frame.columns if folded(other) == folded(name)]
         if name in self.frame.columns or len(close) == 1:
             return name if name in self.frame.columns else close[0]
         raise InputError(
@@ -80,6 +80,10 @@ def load_table(data: bytes, source: str, sheet: str | None = None) -> Table:
         table = Table(_read_parquet(data, source), source, "Parquet")
     else:
         table = _read_delimited(to_utf8(data, source), source)
+    # Polars would take a heading such as * or ^a.*$ for a pattern; a trailing space stops that.
+    table.frame.columns = [
+        re.sub(r"(?s)^(\*|\^.*\$)$", r"\1 ", name) for name in table.frame.columns
+    ]
     if all(cells.null_count() == len(cells) for cells in table.frame):
         raise InputError(f"{source} has no rows of data; export it again")
     return table
@@ -95,25 +99,22 @@ def _check_size(rows: int, columns: int, source: str) -> None:
 def _read_parquet(data: bytes, source: str) -> pl.DataFrame:
     try:
         plan = pl.scan_parquet(data)
-        flat = [name for name, kind in plan.collect_schema().items() if not kind.is_nested()]
-        _check_size(plan.select(pl.len()).collect().item(), len(flat), source)
-        return plan.select(
-            pl.selectors.by_index(range(len(plan.collect_schema())))
-            - pl.selectors.nested()
-            - pl.selectors.binary()
-        ).collect()
+        plan = plan.drop(pl.selectors.nested(), pl.selectors.binary())
+        _check_size(plan.select(pl.len()).collect().item(), len(plan.collect_schema()), source)
+        return plan.collect()
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
         raise InputError(f"{source} is a damaged or cut-off Parquet file; copy it again") from None
 
 
 def _read_delimited(data: bytes, source: str) -> Table:
-    if b"\r" in data:
-        data = data.replace(b"\r", b"") if _only_crlf(data) else re.sub(rb"\r\n?", b"\n", data)
+    line_count, has_bare_cr = _scan_line_ends(data)
+    if has_bare_cr:
+        data = data.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if data.startswith(b"```"):
         raise InputError(f"{source} begins with a Markdown code fence; remove the ``` lines")
     if re.match(rb"\s*<(!doctype|html|\?xml)", data, re.IGNORECASE):
         raise InputError(f"{source} is a web page or XML, not a table; download the raw file")
-    lines = data[:_TOP_BYTES].decode(errors="ignore").split("\n")
+    lines = data[:_TOP_BYTES].decode(errors="ignore").replace("\r", "").split("\n")
     lines = lines[: -1 if len(data) > _TOP_BYTES else None][: 10 * TOP_ROWS]
     separator = _find_separator(lines)
     try:
@@ -127,7 +128,7 @@ def _read_delimited(data: bytes, source: str) -> Table:
         raise InputError(f"{source} has a line too long for a table; check that it is CSV")
     layout = find_layout([row for row, _ in top], source)
     skipped = top[layout.body - 1][1] if layout.body else 0
-    _check_size(data.count(b"\n"), len(layout.names), source)
+    _check_size(line_count, len(layout.names), source)
     frame = _read_body(data, source, separator, layout, skipped)
     unterminated = not data.endswith(b"\n")
     if unterminated and frame.height > 1:
@@ -135,15 +136,22 @@ def _read_delimited(data: bytes, source: str) -> Table:
     return Table(frame, source, _SEPARATORS[separator], skipped + 1, separator, unterminated)
 
 
-def _only_crlf(data: bytes) -> bool:
-    return data.count(b"\r") == data.count(b"\r\n")
+def _scan_line_ends(data: bytes) -> tuple[int, bool]:
+    """The number of lines, and whether any ends in a bare CR, which polars does not know."""
+    codes, feeds, bare = np.frombuffer(data, np.uint8), 0, 0
+    has_cr = b"\r" in data
+    for at in range(0, len(codes), _BLOCK):
+        block = codes[at : at + _BLOCK + 1]
+        is_feed = block[1:] == 10
+        feeds += int(np.count_nonzero(is_feed))
+        bare += int(np.count_nonzero((block[:-1] == 13) & ~is_feed)) if has_cr else 0
+    return feeds + bare, bare > 0 or data.endswith(b"\r")
 
 
 def _find_separator(lines: list[str]) -> str:
     if hint := re.fullmatch(r'"?sep=([,;\t|])"?[\s,;]*', lines[0] if lines else "", re.IGNORECASE):
         lines[0] = ""
         return hint[1]
-    # The lowest rows say most, as titles come first.
     sample = "\n".join(line[:2000] for line in lines[:40])
     if _DECIMAL_COMMAS.fullmatch(sample):  # one heading above one column
         return ";" if "," in sample else ","
@@ -192,12 +200,12 @@ def _malformed(data: bytes, source: str, separator: str, width: int, skip: int) 
 
 
 def _check_last_line(data: bytes, source: str, separator: str) -> None:
-    *_, before, last = data[-_TOP_BYTES:].decode(errors="ignore").split("\n")[-2:] or [""]
-    cells = [
-        len(next(csv.reader([line[:100_000]], delimiter=separator), [])) for line in (before, last)
-    ]
-    if cells[1] < cells[0] and re.search(r"\d", last) and before.count('"') % 2 == 0:
+    lines = data[-100_000:].decode(errors="ignore").split("\n")[-2:]
+    if len(lines) < 2 or lines[0].count('"') % 2 or lines[1].count('"') % 2:
+        return  # a quoted cell runs over the line
+    before, last = csv.reader(lines, delimiter=separator)
+    if len(last) < len(before) and re.search(r"\d", lines[1]):
         raise InputError(
-            f"{source} ends in the middle of a row, {quoted(last[-60:])}; it looks cut off. "
+            f"{source} ends in the middle of a row, {quoted(lines[1][-60:])}; it looks cut off. "
             "Copy it again, or remove that line"
         )

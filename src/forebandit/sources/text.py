@@ -1,5 +1,6 @@
 """Keeps users' text as text in spreadsheets, terminals and messages."""
 
+import unicodedata
 from collections.abc import Iterable
 
 
@@ -29,6 +30,11 @@ def listed(names: Iterable[str], most: int = 20) -> str:
     shown = list(names)
     rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
     return ", ".join(map(quoted, shown[:most])) + rest
+
+
+def folded(name: str) -> str:
+    """`name` as it is compared: without letter case, outer spaces or the form of its accents."""
+    return unicodedata.normalize("NFC", name).strip().casefold()
 
 
 def counted(count: int, noun: str) -> str:

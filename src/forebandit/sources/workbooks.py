@@ -31,7 +31,10 @@ def read_sheet(data: bytes, source: str, sheet: str | None) -> tuple[pl.DataFram
                 found.name == sheet or (sheet is None and found.visible == SheetVisibleEnum.Visible)
             )
         ]
-        sheets = {n: book.get_sheet_by_name(n).to_python(skip_empty_area=False) for n in names}
+        sheets = {
+            n: book.get_sheet_by_name(n, load_merged_cells=False).to_python(skip_empty_area=False)
+            for n in names
+        }
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
         raise InputError(
             f"{source} is not a readable xlsx workbook: it is cut off, locked, an old .xls or "

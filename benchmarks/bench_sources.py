@@ -1,0 +1,154 @@
+"""Reading traces and catalogues, beside polars told exactly what each file holds."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from benchmarks.harness import Row, seconds
+from forebandit.errors import InputError
+from forebandit.sources import read_catalogue, read_trace
+
+YEAR = 365 * 8640  # ten-second samples
+BARE = "polars read + resample"
+BARE_PROGRAM = """
+import sys, polars as pl
+parse = pl.col("timestamp").str.to_datetime("%Y-%m-%dT%H:%M:%SZ", cache=False)
+frame = pl.read_csv(sys.argv[1]).with_columns(parse).sort("timestamp")
+sys.stdout.write(frame.group_by_dynamic("timestamp", every="1h").agg(pl.mean("value")).write_csv())
+"""
+# A child's peak starts from its parent's size, so a small process in between does the measuring.
+PEAK_PROGRAM = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, capture_output=True)
+unit = 1 if sys.platform == "darwin" else 1024
+print(unit * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+def samples(rows: int) -> pl.DataFrame:
+    times = np.datetime64("2023-01-01", "ms") + np.arange(rows) * np.timedelta64(10, "s")
+    values = np.random.default_rng(0).gamma(9, 50, rows).round(3)
+    return pl.DataFrame({"timestamp": times, "value": values})
+
+
+def hourly(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.sort("timestamp").group_by_dynamic("timestamp", every="1h").agg(pl.mean("value"))
+
+
+def beside(
+    case: str, path: Path, bare: Callable[[], pl.DataFrame], target: float | None = None
+) -> Row:
+    np.testing.assert_allclose(read_trace(path).values, hourly(bare())["value"])
+    ours, theirs = seconds(lambda: read_trace(path)), seconds(lambda: hourly(bare()))
+    return Row(case, "ms", 1e3 * ours, BARE, 1e3 * theirs, target)
+
+
+def forms(folder: Path) -> Iterator[Row]:
+    path, year = folder / "trace", samples(YEAR)
+
+    def dated(spelling: str = "%Y-%m-%dT%H:%M:%SZ", **dialect: Any) -> pl.DataFrame:
+        parse = pl.col("timestamp").str.to_datetime(spelling, cache=False)
+        return pl.read_csv(path, **dialect).with_columns(parse)
+
+    samples(8640).write_csv(path, datetime_format="%Y-%m-%dT%H:%M:%SZ")
+    yield beside("read_trace, CSV, 8,640 rows", path, dated)
+    year.write_csv(path, datetime_format="%Y-%m-%dT%H:%M:%SZ")
+    yield beside("read_trace, CSV, 3.15 million rows", path, dated, 0.5)
+    yield from command("3.15 million rows", path)
+
+    gaps = year.with_columns(pl.when(pl.int_range(YEAR) % 100 > 0).then("value").alias("value"))
+    gaps.write_csv(
+        path, datetime_format="%F %T", line_terminator="\r\n", include_bom=True, null_value="null"
+    )
+    yield beside(
+        "the same with a BOM, CRLF and nulls",
+        path,
+        partial(dated, "%Y-%m-%d %H:%M:%S", null_values="null"),
+        0.5,
+    )
+
+    year.with_columns(pl.col("timestamp").dt.epoch("ms")).write_csv(path)
+    unix = pl.from_epoch("timestamp", "ms")
+    yield beside(
+        "the same in Unix milliseconds", path, lambda: pl.read_csv(path).with_columns(unix), 0.5
+    )
+
+    german = "%d.%m.%Y %H:%M:%S"
+    year.write_csv(path, datetime_format=german, separator=";", decimal_comma=True)
+    told = partial(dated, german, separator=";", decimal_comma=True)
+    yield beside("the same with local dates and decimal commas", path, told, 0.5)
+
+    year.write_parquet(path)
+    yield beside("the same in Parquet", path, partial(pl.read_parquet, path), 0.5)
+
+    points = samples(100_000).select(pl.col("timestamp").dt.epoch("s"), pl.col("value").cast(str))
+    path.write_text(json.dumps([{"metric": {"__name__": "load"}, "values": points.rows()}]))
+
+    def reply() -> pl.DataFrame:
+        rows = json.loads(path.read_bytes())[0]["values"]
+        frame = pl.DataFrame(rows, ["timestamp", "value"], orient="row")
+        return frame.select(pl.from_epoch("timestamp"), pl.col("value").cast(float))
+
+    yield beside("saved Prometheus reply, 100,000 points", path, reply)
+
+
+def command(size: str, path: Path) -> Iterator[Row]:
+    ours = [sys.executable, "-m", "forebandit", "inspect", str(path), "--csv"]
+    theirs = [sys.executable, "-c", BARE_PROGRAM, str(path)]
+    call = partial(subprocess.run, check=True, capture_output=True)
+    times = [seconds(partial(call, program)) for program in (ours, theirs)]
+    yield Row(f"inspect --csv, {size}", "s", times[0], f"a script of {BARE}", times[1], 0.5)
+    peak = int(call([sys.executable, "-c", PEAK_PROGRAM, *ours]).stdout) / 1e6
+    yield Row(f"inspect --csv, {size}, peak memory", "MB", peak, "the limit", 1000, 1)
+    whole = seconds(partial(call, ours[:-1]), 1)
+    yield Row(f"inspect with its forecasters, {size}", "s", whole, "inspect --csv", times[0])
+
+
+def refusals(folder: Path) -> Iterator[Row]:
+    def refuse(path: Path) -> None:
+        try:
+            read_trace(path)
+        except InputError:
+            return
+        raise AssertionError(f"{path} was accepted")
+
+    with (folder / "huge").open("wb") as file:
+        file.truncate(2 * 10**9)
+    (folder / "deep").write_text("[" * 10**6)
+    for name, case in [("huge", "a 2 GB file"), ("deep", "JSON a million levels deep")]:
+        yield Row(f"refusing {case}", "ms", 1e3 * seconds(partial(refuse, folder / name)))
+
+
+def catalogues(folder: Path) -> Iterator[Row]:
+    path = folder / "types.csv"
+    for count in (1000, 10_000):
+        rows = [
+            f"t{at}.large,{1 + at % 96} vCPUs,8 GiB,${0.01 + at / 1e3:.4f} hourly"
+            for at in range(count)
+        ]
+        path.write_text("\n".join(["API Name,vCPUs,Instance Memory,On Demand", *rows, ""]))
+        ours, theirs = (
+            seconds(lambda: read_catalogue(path)),
+            seconds(lambda: pl.read_csv(path).rows()),
+        )
+        yield Row(
+            f"read_catalogue, {count:,} types",
+            "ms",
+            1e3 * ours,
+            "polars read, cells left as text",
+            1e3 * theirs,
+        )
+
+
+def run() -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as folder:
+        for cases in (forms, refusals, catalogues):
+            yield from cases(Path(folder))

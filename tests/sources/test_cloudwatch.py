@@ -1,0 +1,117 @@
+import json
+import os
+import sys
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from forebandit import InputError, MissingExtraError
+from forebandit.sources import NoDataError, SourceError, read_cloudwatch
+from forebandit.sources.locations import read_location
+
+boto3 = pytest.importorskip("boto3")
+stub = pytest.importorskip("botocore.stub")
+
+HOUR = timedelta(hours=1)
+START = datetime.now(UTC).replace(minute=0, second=0, microsecond=0) - 48 * HOUR
+SPAN = {"since": START, "until": START + 5 * HOUR}
+
+
+@pytest.fixture
+def stubbed(monkeypatch):
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("AWS_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "dummy-id")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "dummy-secret")
+    with stub.Stubber(boto3.Session().client("cloudwatch", "eu-west-1")) as stubber:
+        yield stubber
+        stubber.assert_no_pending_responses()
+
+
+def page(hours, status="Complete", **rest):
+    times, values = [START + hour * HOUR for hour in hours], [100.0 + hour for hour in hours]
+    result = {"Id": "trace", "Label": "RequestCount", "Timestamps": times, "Values": values}
+    return {"MetricDataResults": [result | {"StatusCode": status}], **rest}
+
+
+def pull(stubbed, **flags):
+    flags = {"statistic": "Sum", **SPAN, **flags}
+    return read_cloudwatch("AWS/ApplicationELB", "RequestCount", client=stubbed.client, **flags)
+
+
+def test_pages_newest_first_match_a_saved_reply_and_a_csv(stubbed, monkeypatch, read):
+    metric = {"Namespace": "AWS/ApplicationELB", "MetricName": "RequestCount"}
+    metric["Dimensions"] = [{"Name": "LoadBalancer", "Value": "app/a=b"}]
+    query = {"Metric": metric, "Period": 3600, "Stat": "Sum"}
+    request = {"MetricDataQueries": [{"Id": "trace", "Label": "RequestCount", "MetricStat": query}]}
+    request |= {"StartTime": START, "EndTime": START + 5 * HOUR}
+    stubbed.add_response("get_metric_data", page([4, 3], "PartialData", NextToken="n"), request)
+    stubbed.add_response("get_metric_data", page([1, 0]), request | {"NextToken": "n"})
+    monkeypatch.setattr(boto3.Session, "client", lambda *_, **__: stubbed.client)
+    flags = {"statistic": "sum", "dimension": ["LoadBalancer=app/a=b"], "since": START - HOUR / 2}
+    trace = read_location("cloudwatch:AWS/ApplicationELB/RequestCount", SPAN | flags)
+    typed = "time,n\n" + "".join(f"{START + hour * HOUR},{100 + hour}\n" for hour in (0, 1, 3, 4))
+    saved = json.dumps(page([4, 3, 1, 0]), default=str)
+    assert trace.to_csv() == read(typed).to_csv() == read(saved).to_csv()
+    assert trace.gaps == 1
+
+
+def test_the_newest_minutes_are_not_asked_for(stubbed):
+    asked = []
+    stubbed.client.meta.events.register(
+        "provide-client-params", lambda params, **_: asked.append(params["EndTime"])
+    )
+    stubbed.add_response("get_metric_data", page([0]))
+    pull(stubbed, until=None, step="1m")
+    assert asked[0] <= datetime.now(UTC) - timedelta(minutes=3)
+
+
+@pytest.mark.parametrize("status", ["PartialData", "InternalError", "Forbidden"])
+def test_an_incomplete_result_is_not_data(stubbed, status):
+    stubbed.add_response("get_metric_data", page([0, 1], status))
+    with pytest.raises(SourceError, match=status):
+        pull(stubbed)
+
+
+def test_a_failed_page_spoils_the_rest(stubbed):
+    stubbed.add_response("get_metric_data", page([4], "InternalError", NextToken="n"))
+    stubbed.add_response("get_metric_data", page([0]))
+    with pytest.raises(SourceError, match="InternalError"):
+        pull(stubbed)
+
+
+def test_no_points_points_to_the_dimensions(stubbed):
+    stubbed.add_response("get_metric_data", page([]))
+    with pytest.raises(NoDataError, match="--dimension"):
+        pull(stubbed)
+
+
+@pytest.mark.parametrize(
+    ("since", "step", "finest"), [("20d", "1m", "5m"), ("70d", "5m", "1h"), ("1d", "90s", "1m")]
+)
+def test_a_step_finer_than_is_kept_is_refused(stubbed, since, step, finest):
+    with pytest.raises(InputError, match=f"multiples of {finest}"):
+        pull(stubbed, since=since, step=step, until=None)
+
+
+def test_a_refusal_does_not_quote_the_signed_request(stubbed):
+    stubbed.add_client_error(
+        "get_metric_data", "SignatureDoesNotMatch", "dummy-id dummy-token", 403
+    )
+    with pytest.raises(SourceError, match="SignatureDoesNotMatch") as caught:
+        pull(stubbed)
+    assert "dummy" not in str(caught.value)
+    assert caught.value.__context__ is None
+
+
+def test_what_is_missing_is_named(stubbed, monkeypatch):
+    with pytest.raises(SourceError, match="AWS_DEFAULT_REGION"):
+        read_cloudwatch("A", "B", statistic="Sum")
+    with pytest.raises(InputError, match="--statistic"):
+        read_location("cloudwatch:A/B", {})
+    monkeypatch.setitem(sys.modules, "boto3", None)
+    with pytest.raises(MissingExtraError, match=r"\.\[cloudwatch\]"):
+        pull(stubbed)
