@@ -7,28 +7,29 @@ import shutil
 import socket
 import subprocess
 import tempfile
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 PASSWORD = "hunter2-Secret"
 
 
-def free_port():
+def free_port() -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+        return int(probe.getsockname()[1])
 
 
-def binaries():
-    on_path = shutil.which("pg_ctl")
-    found = sorted(Path("/usr/lib/postgresql").glob("*/bin/pg_ctl")) or [on_path]
-    return found[-1] and Path(found[-1]).parent
+def binaries() -> Path | None:
+    found = max(Path("/usr/lib/postgresql").glob("*/bin/pg_ctl"), default=shutil.which("pg_ctl"))
+    return None if found is None else Path(found).parent
 
 
 class Postgres:
-    def __init__(self, folder):
+    def __init__(self, folder: Path) -> None:
         self.folder, self.port, self._numbers = folder, free_port(), itertools.count()
-        self._user = {}
+        self._user: dict[str, Any] = {}
         if os.geteuid() == 0:  # PostgreSQL refuses to run as root
             nobody = pwd.getpwnam("nobody")
             os.chown(folder, nobody.pw_uid, nobody.pw_gid)
@@ -40,36 +41,36 @@ class Postgres:
             "--no-sync", "--encoding=UTF8", "--no-locale",
         )  # fmt: skip
 
-    def start(self):
+    def start(self) -> None:
         options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories=''"
         self._run("pg_ctl", "-Ddata", "-llog", "-w", "-o", options, "start")
 
-    def crash(self):
+    def crash(self) -> None:
         self._run("pg_ctl", "-Ddata", "-mimmediate", "-w", "stop")
 
-    def url(self, name="postgres", password=PASSWORD):
-        return f"postgresql://bandit:{password}@127.0.0.1:{self.port}/{name}"
+    def url(self, name: str = "postgres") -> str:
+        return f"postgresql://bandit:{PASSWORD}@127.0.0.1:{self.port}/{name}"
 
-    def new_database(self):
+    def new_database(self) -> str:
         name = f"test{next(self._numbers)}"
         self.execute(f"CREATE DATABASE {name}")
         return self.url(name)
 
-    def execute(self, statement):
+    def execute(self, statement: str) -> None:
         import psycopg
 
         with psycopg.connect(self.url(), autocommit=True) as connection:
             connection.execute(statement)
 
-    def _run(self, program, *arguments):
-        command = [binaries() / program, *arguments]
+    def _run(self, program: str, *arguments: str) -> None:
+        command = [Path(binaries() or "", program), *arguments]
         subprocess.run(
             command, cwd=self.folder, check=True, stdout=subprocess.DEVNULL, **self._user
         )
 
 
 @contextmanager
-def running_postgres():
+def running_postgres() -> Iterator[Postgres]:
     with tempfile.TemporaryDirectory() as folder:
         server = Postgres(Path(folder))
         server.start()

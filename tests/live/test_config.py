@@ -3,6 +3,7 @@
 import pytest
 
 import forebandit as fb
+from forebandit.forecast import FORECASTERS
 from forebandit.live import DecisionRequest, Outcome
 from forebandit.live.config import read_config
 from forebandit.policies import POLICIES
@@ -138,3 +139,13 @@ def test_a_pin_outlives_other_changes(deploy):
         deploy('arms = ["a", "b"]').start()
     deploy().pin(None)
     assert deploy().start().decide().arms == ("a", "b")
+
+
+@pytest.mark.parametrize("name", FORECASTERS)
+def test_every_forecaster_is_restored_from_a_snapshot_and_from_the_journal(deploy, name):
+    pytest.importorskip({"arima": "statsmodels", "lstm": "torch"}.get(name, "numpy"))
+    deployment = deploy(f'{ARMS}forecaster = "{name}"')
+    runner = deployment.start()
+    for step in range(60):
+        runner.observe(runner.decide().id, Outcome(context=step % 7, cost=step % 3))
+    assert behaviour(in_memory(deployment)) == behaviour(replayed(deployment))

@@ -22,20 +22,24 @@ if TYPE_CHECKING:
 
 MAX_ANSWER_BYTES = 1 << 20
 _STDERR = 2
+_TOO_LONG = "its answer was over 1 MiB"
 
 
 def ask_expert(expert: Expert, request: Mapping[str, Any], folder: Path) -> Any:
     """Send `request` as JSON. The answer is a context in JSON, bare or as {"context": ...}."""
     question = to_json(request, inf_nan_mode="null")
     if expert.command:
-        with tempfile.TemporaryFile() as output:
-            _run(expert.command, expert.timeout, folder, question, output, {})
+        # Files, unlike pipes, cannot be held open by a child that the command leaves behind.
+        with tempfile.TemporaryFile(buffering=0) as given, tempfile.TemporaryFile() as output:
+            given.write(question)
+            given.seek(0)
+            _run(expert.command, expert.timeout, folder, given, output, {})
             output.seek(0)
             reply = output.read(MAX_ANSWER_BYTES + 1)
     else:
         reply = _post(expert, question)
     if len(reply) > MAX_ANSWER_BYTES:
-        raise HookError("its answer was over 1 MiB")
+        raise HookError(_TOO_LONG)
     try:
         answer = from_json(reply, allow_inf_nan=False)
     except ValueError as error:
@@ -47,14 +51,14 @@ def apply_arm(apply: Apply, agent: str, decision: str, arm: str, folder: Path) -
     """Run the command that puts `arm` into effect. What it prints goes to standard error."""
     command = [word.replace("{agent}", agent).replace("{arm}", arm) for word in apply.command]
     variables = {"FOREBANDIT_AGENT": agent, "FOREBANDIT_DECISION": decision, "FOREBANDIT_ARM": arm}
-    _run(command, apply.timeout, folder, b"", _STDERR, variables)
+    _run(command, apply.timeout, folder, subprocess.DEVNULL, _STDERR, variables)
 
 
 def _run(
     command: Sequence[str],
     timeout: float,
     folder: Path,
-    given: bytes,
+    given: IO[bytes] | int,
     output: IO[bytes] | int,
     variables: Mapping[str, str],
 ) -> None:
@@ -66,17 +70,22 @@ def _run(
             command,
             cwd=folder,
             env={**inherited, **variables},
-            stdin=subprocess.PIPE,
+            stdin=given,
             stdout=output,
             start_new_session=True,  # so that a time-out ends its children too
         )
     except OSError as error:
         raise HookError(f"cannot run {command[0]}: {error.strerror}") from None
+    deadline = time.monotonic() + timeout
     with process:
         try:
-            process.communicate(given, timeout)
-        except subprocess.TimeoutExpired:
-            raise HookError(f"{command[0]} was stopped after {timeout:g} s") from None
+            while process.returncode is None:
+                if time.monotonic() > deadline:
+                    raise HookError(f"{command[0]} was stopped after {timeout:g} s")
+                if not isinstance(output, int) and output.tell() > MAX_ANSWER_BYTES:
+                    raise HookError(_TOO_LONG)
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.wait(0.02)
         finally:
             if process.returncode is None:
                 with contextlib.suppress(ProcessLookupError):

@@ -4,7 +4,6 @@ import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 from itertools import islice
-from typing import Any
 
 import sqlalchemy as sa
 from pydantic_core import from_json, to_json
@@ -80,13 +79,14 @@ class Journal:
         self._connection.execute(_APPEND, rows)
 
     def snapshot(self) -> bytes | None:
-        return self._connection.scalar(_SNAPSHOT, {"agent": self._agent})
+        state: bytes | None = self._connection.scalar(_SNAPSHOT, {"agent": self._agent})
+        return state
 
     def replace_snapshot(self, seq: int, state: bytes) -> None:
         self._connection.execute(snapshots.delete().where(snapshots.c.agent == self._agent))
         self._connection.execute(snapshots.insert().values(agent=self._agent, seq=seq, state=state))
 
-    def _select(self, statement: sa.Select[Any], **values: object) -> list[Entry]:
+    def _select(self, statement: sa.Executable, **values: object) -> list[Entry]:
         rows = self._connection.execute(statement, {"agent": self._agent, **values}).all()
         return [Entry(seq, time, kind, id, from_json(body)) for seq, time, kind, id, body in rows]
 

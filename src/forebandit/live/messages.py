@@ -67,10 +67,15 @@ class Message(BaseModel):
 
 
 class DecisionRequest(Message):
-    id: Id | None = Field(None, description="Your own id. The same id gives the same answer.")
+    id: Id | None = Field(
+        default=None, description="Your own id. The same id gives the same answer."
+    )
     context: Context = None
     eligible: list[ArmName] | None = Field(
-        None, min_length=1, max_length=MAX_ARMS, description="The only arms that may be chosen."
+        default=None,
+        min_length=1,
+        max_length=MAX_ARMS,
+        description="The only arms that may be chosen.",
     )
 
 
@@ -79,8 +84,10 @@ class Outcome(Message):
 
     context: Context = None
     cost: float | None = None
-    reward: float | None = Field(None, description="Minus a cost. Give one of the two.")
-    applied: ArmName | None = Field(None, description="The arm that ran, if not the one chosen.")
+    reward: float | None = Field(default=None, description="Minus a cost. Give one of the two.")
+    applied: ArmName | None = Field(
+        default=None, description="The arm that ran, if not the one chosen."
+    )
 
 
 def outcome_from_flags(

@@ -59,7 +59,8 @@ class Period:
 
     def _warm(self, transaction: Transaction) -> None:
         """Before the first decision, past contexts can still teach the forecaster."""
-        readings, values = self._readings, []
+        readings = self._readings
+        values: list[Any] = []
         for id, when in readings.past.items():
             context = {**readings.read.get(id, {}), **readings.given.get(id, {})}.get("context")
             if (values or context is not None) and not self._is_over(transaction, when):

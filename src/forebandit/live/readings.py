@@ -9,8 +9,9 @@ from typing import Any
 from forebandit.errors import InputError
 from forebandit.live.messages import Outcome
 from forebandit.live.records import Record
+from forebandit.live.replica import Replica
 from forebandit.live.runner import Runner
-from forebandit.live.settings import Source
+from forebandit.live.settings import Settings, Source
 from forebandit.sources.failures import NoDataError
 from forebandit.sources.locations import read_location
 from forebandit.sources.spans import floor, format_instant
@@ -39,25 +40,16 @@ def gather_readings(
     runner: Runner, at: datetime, outcome: Outcome, about: datetime | None
 ) -> Readings:
     settings, step = runner.settings, runner.settings.step
-    start = floor(at, step)
     with runner.store.looking() as replica:
-        first, latest = not replica.started, replica.latest or 0.0
-    known = max(datetime.now(UTC), datetime.fromtimestamp(latest, UTC))
-    if at.year < 1970 or start - known > max(_FURTHEST_AHEAD, step):
-        raise InputError(
-            f"{format_instant(at)} is far from now, and ticks never go back; check --at"
-        )
-    reach = _WARM_UP if first else settings.patience
-    count = min(max(reach // step, 1), MOST_PERIODS, settings.memory)
-    times = [start - back * step for back in range(count, 0, -1)]
-    readings = Readings(start, {format_instant(when): when for when in times})
-    about_id = format_instant(times[-1] if about is None else floor(about, step))
-    if about_id not in readings.past:
-        raise InputError(
-            f"--for must be in a finished period since {format_instant(times[0])}; "
-            "to wait longer for outcomes, raise expiry in the config"
-        )
-    readings.given[about_id] = outcome.given()
+        first, latest = not replica.started, datetime.fromtimestamp(replica.latest or 0, UTC)
+        if at.year < 1970 or at - max(datetime.now(UTC), latest) > max(_FURTHEST_AHEAD, step):
+            raise InputError(
+                f"{format_instant(at)} is far from now; ticks never go back, so check --at"
+            )
+        start = floor(at, step)
+        about = start - step if about is None else floor(about, step)
+        readings = Readings(start, _open_periods(replica, settings, start, about))
+    readings.given[format_instant(about)] = outcome.given()
     for part in ("context",) if first else ("context", "cost", "reward"):
         if (source := getattr(settings, part)) is not None:
             _read_missing(runner, readings, part, source)
@@ -70,13 +62,37 @@ def has_part(record: Record | None, part: str) -> bool:
     return "context" in record.outcome if part == "context" else record.reward is not None
 
 
+def _open_periods(
+    replica: Replica, settings: Settings, start: datetime, about: datetime
+) -> dict[str, datetime]:
+    step, reach = settings.step, settings.patience if replica.started else _WARM_UP
+    count = min(max(reach // step, 1), MOST_PERIODS, settings.memory)
+    if not start - count * step <= about < start:
+        raise InputError(
+            f"--for must be in a finished period since {format_instant(start - count * step)}; "
+            "to wait longer for outcomes, raise expiry in the config"
+        )
+    sources = filter(None, (settings.context, settings.cost, settings.reward))
+    recent = min(
+        datetime.fromtimestamp(replica.last_tick or 0, UTC),
+        start - 2 * step - max((source.lag for source in sources), default=timedelta(0)),
+    )
+    times = (start - back * step for back in range(count, 0, -1))
+    return {
+        id: when
+        for when in times
+        if replica.agent.state(id := format_instant(when)) == "pending"
+        or when >= recent
+        or when == about
+    }
+
+
 def _read_missing(runner: Runner, readings: Readings, part: str, source: Source) -> None:
     step, records = runner.settings.step, runner.records(list(readings.past))
-    oldest = min((each.time for each in records.values()), default=min(readings.past.values()))
     wanted = [
         when
         for id, when in readings.past.items()
-        if oldest <= when <= readings.start - step - source.lag
+        if when <= readings.start - step - source.lag
         and not has_part(records.get(id), part)
         and part not in readings.given.get(id, ())
     ]

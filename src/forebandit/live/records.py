@@ -1,7 +1,7 @@
 """Journal entries, and the record of one decision that its entries add up to."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -96,7 +96,7 @@ class Record:
         from forebandit.agent.explanation import ArmOutlook, Explanation  # `export` needs no agent
 
         arms = [ArmOutlook(**row) for row in self.explanation["arms"]]
-        return Explanation(**self.explanation | {"arms": arms})
+        return replace(Explanation(**self.explanation), arms=arms)
 
     def to_dict(self) -> dict[str, Any]:
         body = self.decided.body

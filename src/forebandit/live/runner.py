@@ -168,8 +168,8 @@ class Runner:
 
 def _by_clock(replica: Replica) -> bool:
     """Whether rounds are periods of real time. Otherwise each decision is a round."""
-    renews = replica.agent.budget.every is not None
-    return renews or replica.settings.period is not None or replica.latest is not None
+    timed = replica.settings.period, replica.settings.expiry, replica.agent.budget.every
+    return replica.latest is not None or any(timed)
 
 
 def _await_query(transaction: Transaction, id: str) -> Record | None:

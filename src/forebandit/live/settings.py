@@ -61,13 +61,13 @@ class Vm(Section):
 class Learning(Section):
     """The settings that shape the agent itself. They are journalled, and hold no secrets."""
 
-    arms: list[Name] | None = Field(None, min_length=1, max_length=MAX_ARMS)
+    arms: list[Name] | None = Field(default=None, min_length=1, max_length=MAX_ARMS)
     vm: Vm | None = None
     policy: str = "kernel-thompson"
     experts: list[str] | None = None
     exploration: float | None = None
     half_life: float | None = None
-    reward_range: list[float] | None = Field(None, min_length=2, max_length=2)
+    reward_range: list[float] | None = Field(default=None, min_length=2, max_length=2)
     forecaster: str = "seasonal"
     history: str | None = None
     query: str | None = None
@@ -77,8 +77,8 @@ class Learning(Section):
     guards: Guards = Field(default_factory=Guards)
     period: Duration | None = None
     expiry: Duration | None = None
-    memory: int = Field(10_000, ge=1, le=1_000_000)
-    seed: int = Field(0, ge=0)
+    memory: int = Field(default=10_000, ge=1, le=1_000_000)
+    seed: int = Field(default=0, ge=0)
 
     @property
     def names(self) -> list[str]:
@@ -110,9 +110,9 @@ class Learning(Section):
 
 class Expert(Section):
     command: Command | None = None
-    url: str | None = Field(None, pattern="^https?://.")
+    url: str | None = Field(default=None, pattern="^https?://.")
     token_env: str | None = None
-    timeout: float = Field(10.0, gt=0, le=600)
+    timeout: float = Field(default=10.0, gt=0, le=600)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -123,7 +123,7 @@ class Expert(Section):
 
 class Apply(Section):
     command: Command
-    timeout: float = Field(300.0, gt=0, le=86_400)
+    timeout: float = Field(default=300.0, gt=0, le=86_400)
 
 
 class Source(Section):

@@ -12,7 +12,12 @@ from forebandit.live.errors import ConflictError, ExpiredError, NotFoundError, S
 from forebandit.service.schemas import Problem
 from forebandit.sources.text import printable
 
-_STATUSES = {NotFoundError: 404, ConflictError: 409, ExpiredError: 410, StorageError: 503}
+_STATUSES: dict[type, int] = {
+    NotFoundError: 404,
+    ConflictError: 409,
+    ExpiredError: 410,
+    StorageError: 503,
+}
 _MEANINGS = {
     400: "The body cannot be read as JSON.",
     401: "The token is missing or wrong.",

@@ -1,0 +1,45 @@
+"""Every later release must open this database. Add a fixture for a new schema; replace none."""
+
+import gzip
+from pathlib import Path
+
+import pytest
+
+from forebandit import state
+from forebandit.live import DecisionRequest, Deployment, Outcome, read_decisions
+from forebandit.live.journal import Journal
+from forebandit.live.tick import tick
+from tests.live.helpers import entries, execute, hour
+
+STORED = Path(__file__).with_name("stored")
+
+
+@pytest.fixture
+def stored(tmp_path):
+    (tmp_path / "forebandit.toml").write_bytes((STORED / "0001.toml").read_bytes())
+    (tmp_path / "forebandit.db").write_bytes(gzip.decompress((STORED / "0001.db.gz").read_bytes()))
+    with Deployment(tmp_path / "forebandit.toml") as deployment:
+        yield deployment
+
+
+def test_its_snapshots_load(stored):
+    for name in stored.config.agents:
+        with stored.database.reading() as connection:
+            assert state.loads(Journal(connection, name).snapshot()).started
+
+
+@pytest.mark.parametrize("snapshots", [True, False])
+def test_it_carries_on_with_what_it_had_learned(stored, tmp_path, snapshots):
+    if not snapshots:
+        execute(stored, "DELETE FROM forebandit_snapshots")
+    assert len({entry.kind for entry in entries(stored)}) == 8
+    status = stored.status()
+    assert (status.decisions, status.learned, status.queries) == (40, 39, 4)
+    assert status.pinned == "large"
+    done = tick(stored.start(), at=hour(40), outcome=Outcome(context=3.0, cost=1.0))
+    assert (done.arm, len(done.learned)) == ("large", 1)
+    assert "Forecast" in str(stored.runner().record("2024-05-01T05:00:00Z").explain())
+    for day, best in (("monday", "a"), ("sunday", "b")):
+        record = stored.start("web").decide(DecisionRequest(context={"day": day, "size": 1}))
+        assert dict(zip(record.arms, record.probabilities, strict=True))[best] > 0.8
+    assert len(list(read_decisions(tmp_path / "forebandit.toml", "web"))) == 42
