@@ -1,13 +1,21 @@
-"""What known-ahead covariates add to the default forecaster."""
+"""What known-ahead covariates add to the default forecaster. Compiled only when they are used."""
+
+import copy
+import math
 
 import numpy as np
 
 from forebandit.arrays import Floats
-from forebandit.forecast.seasonal.memory import DAYS, Records
+from forebandit.forecast.seasonal.memory import DAYS, Records, within
+from forebandit.jit import compiled
 from forebandit.state import saved
 
 MAX_COVARIATES = 64
-_LAGS = np.arange(3)
+_PRIOR_VARIANCE = np.array([0.005, 0.001, 0.001])  # of a weight, at each lag
+_LAGS = len(_PRIOR_VARIANCE)
+# A term is one covariate at one lag. Its contrast is how far it is from the profile's days.
+_TERM = np.dtype([(name, "f8") for name in ("weight", "contrast", "gain", "evidence", "chance")])
+_MOMENTS = np.dtype([("mean", "f8"), ("variance", "f8"), ("per_unit", "f8")])
 
 
 @saved("forecast.Covariates")
@@ -22,69 +30,140 @@ class Covariates:
         self.count = count
         self.past = np.full((length, count), np.nan)
         self._seen = 0
-        self._mean, self._variance = np.zeros(count), np.zeros(count)
+        self._moments = np.zeros(count, _MOMENTS)
         self._attention = np.full((width, count), 0.5 / count)
-        self._prior = np.diag(np.repeat([0.005, 0.001, 0.001], count))
-        self._weights = np.zeros((width, len(self._prior)))
-        self._covariance = np.tile(self._prior, (width, 1, 1))
-        self._evidence, self._chance = np.zeros((2, *self._weights.shape))
-        self._distances, self._contrasts, self._guess = np.empty((3, 0))
+        self._distances = np.zeros((DAYS, count))
+        self._terms = np.zeros((width, _LAGS * count), _TERM)
+        self._covariance = np.tile(np.diag(_PRIOR_VARIANCE.repeat(count)), (width, 1, 1))
+
+    def fork(self) -> "Covariates":
+        """A copy to look ahead with. It shares what only `learn` changes."""
+        twin = copy.copy(self)
+        twin.past, twin._distances = self.past.copy(), self._distances.copy()
+        twin._terms = self._terms.view(np.uint8).copy().view(_TERM)
+        return twin
 
     def weigh_days(self, states: Records, now: int, period: int) -> None:
         """Set each earlier day's affinity, from the covariates at `now`."""
-        earlier = self.past[now - period * np.arange(1, DAYS + 1)]
-        distances = np.minimum(np.abs(self._standardised(self.past[now] - earlier)), 3)
-        self._distances = np.where(np.isnan(distances), 1, distances)
-        states["affinity"] = np.maximum(-self._attention @ self._distances.T, -50)
+        _weigh_days(states, self.past, self._moments, self._attention, self._distances, now, period)
 
     def shift(self, states: Records, now: int, period: int) -> None:
         """Move the centre of a forecast that has just been made."""
-        recent = self.past[now - _LAGS]
-        earlier = self.past[now - period * np.arange(1, DAYS + 1)[:, None] - _LAGS]
-        differences = self._standardised(recent - earlier).reshape(DAYS, -1)
-        differences = np.clip(np.where(np.isnan(differences), 0, differences), -6, 6)
-        self._contrasts = states["shares"] @ differences
-        # The last value already carries most of the last covariates' effect.
-        self._contrasts[:, : self.count] -= 0.7 * self._contrasts[:, self.count : 2 * self.count]
-        shift = states["usual_offset"] * (self._weights * self._contrasts).sum(axis=1)
-        self._guess = states["guesses"][:, 0] + shift
-        unusual = np.nan_to_num(self._standardised(self.past[now] - self._mean))
-        effect = np.abs(states["usual_offset"] * (self._weights[:, : self.count] @ unusual))
-        states["announced"] = 10 * effect
-        states["guesses"][:, :2] += shift[:, None]
-        centre = states["centre"] + shift * states["votes"][:, :2].sum(axis=1)
-        states["centre"] = np.where(states["signed"], centre, np.maximum(centre, 0))
+        _shift(states, self.past, self._moments, self._terms, now, period)
 
-    def learn(self, states: Records, values: Floats, known: Floats) -> None:
-        """Learn how far the forecast that `states` still hold was from `values`."""
-        spread, errors = states["spread"], values - self._guess
-        signals = states["usual_offset"][:, None] * self._contrasts
-        self._widen(errors / np.hypot(errors, spread))
-        gains = (self._covariance @ signals[:, :, None])[:, :, 0]
-        variance = 2 * spread**2 + errors**2 / 2 + np.abs((gains * signals).sum(axis=1))
-        shares = gains / variance[:, None]
-        self._weights += shares * errors[:, None]
-        self._covariance -= shares[:, :, None] * gains[:, None, :]
-        self._covariance += 0.002 * (self._prior - self._covariance)
-        slopes = (states["shock"] / spread)[:, None] * (states["pulls"] @ self._distances)
-        self._attention = np.clip(self._attention - 0.1 * np.clip(slopes, -1, 1), 0, 5)
+    def learn(self, states: Records, pasts: Records, now: int) -> None:
+        """Learn how far the forecast that `states` still hold was from the values at `now`."""
         self._seen += 1
-        rate, departure = max(1 / self._seen, 0.001), known - self._mean
-        self._mean += rate * departure
-        self._variance = (1 - rate) * (self._variance + rate * departure**2)
+        _learn_weights(states, pasts, self._terms, self._covariance, now)
+        rate = max(1 / self._seen, 0.001)
+        _learn_likeness(
+            states, self.past[now], self._moments, self._attention, self._distances, rate
+        )
 
-    def _widen(self, shocks: Floats) -> None:
-        """Loosen a weight while errors follow its covariate beyond chance.
 
-        Otherwise a rare event with a large effect would pass for a spike each time.
-        """
-        agreement, information = shocks[:, None] * self._contrasts, self._contrasts**2
-        kept = 1 - 0.01 * np.minimum(information, 10)
-        self._evidence = kept * self._evidence + agreement
-        self._chance = kept**2 * self._chance + agreement**2
-        persistent = (self._evidence**2 > 6 * self._chance) & (agreement * self._evidence > 0)
-        diagonal = np.einsum("dii->di", self._covariance)
-        diagonal += persistent * 0.3 * np.minimum(information, 10) * np.clip(diagonal, 0, 1e4)
+@compiled
+def _weigh_days(
+    states: Records,
+    past: Floats,
+    moments: Records,
+    attention: Floats,
+    distances: Floats,
+    now: int,
+    period: int,
+) -> None:
+    for day in range(DAYS):
+        for index in range(len(moments)):
+            apart = abs(past[now, index] - past[now - (day + 1) * period, index])
+            apart *= moments[index].per_unit
+            distances[day, index] = 1.0 if math.isnan(apart) else min(apart, 3.0)
+        for column in range(len(states)):
+            affinity = 0.0
+            for index in range(len(moments)):
+                affinity -= attention[column, index] * distances[day, index]
+            states[column].affinity[day] = max(affinity, -50.0)
 
-    def _standardised(self, differences: Floats) -> Floats:
-        return differences / np.sqrt(np.where(self._variance > 0, self._variance, np.inf))
+
+@compiled
+def _shift(
+    states: Records, past: Floats, moments: Records, terms: Records, now: int, period: int
+) -> None:
+    count = len(moments)
+    for column in range(len(states)):
+        state, shift, effect = states[column], 0.0, 0.0
+        for number in range(_LAGS * count - 1, -1, -1):
+            lag, index, term = number // count, number % count, terms[column, number]
+            value, per_unit, contrast = past[now - lag, index], moments[index].per_unit, 0.0
+            for day in range(DAYS):
+                apart = (value - past[now - lag - (day + 1) * period, index]) * per_unit
+                contrast += 0.0 if math.isnan(apart) else state.shares[day] * within(apart, 6.0)
+            if lag == 0:  # the last value already carries most of the last covariates' effect
+                contrast -= 0.7 * terms[column, number + count].contrast
+                effect += term.weight * (value - moments[index].mean) * per_unit
+            term.contrast = contrast
+            shift += state.usual_offset * term.weight * contrast
+        state.announced = 10 * abs(effect) * state.usual_offset
+        for model in range(2):
+            state.guesses[model] += shift
+            state.centre += state.votes[model] * shift
+        state.centre = state.centre if state.signed else max(state.centre, 0.0)
+
+
+@compiled
+def _learn_weights(
+    states: Records, pasts: Records, terms: Records, covariance: Floats, now: int
+) -> None:
+    """A Kalman step, in which a weight is loosened while errors follow its term beyond chance.
+
+    Otherwise a rare event with a large effect would pass for a spike each time.
+    """
+    size = terms.shape[1]
+    for column in range(len(states)):
+        state, entry = states[column], pasts[column, now]
+        error, scale = entry.value + entry.excess - state.guesses[0], state.usual_offset
+        shock, leverage = error / math.hypot(error, state.spread), 0.0
+        for row in range(size):
+            term = terms[column, row]
+            agreement, information = shock * term.contrast, min(term.contrast**2, 10.0)
+            kept = 1 - 0.01 * information
+            term.evidence = kept * term.evidence + agreement
+            term.chance = kept * kept * term.chance + agreement * agreement
+            if term.evidence**2 > 6 * term.chance and agreement * term.evidence > 0:
+                covariance[column, row, row] += (
+                    0.3 * information * min(abs(covariance[column, row, row]), 1e4)
+                )
+            term.gain = 0.0
+            for other in range(size):
+                term.gain += covariance[column, row, other] * terms[column, other].contrast * scale
+            leverage += term.gain * term.contrast * scale
+        variance = 2 * state.spread**2 + error * error / 2 + abs(leverage)
+        for row in range(size):
+            share = terms[column, row].gain / variance
+            terms[column, row].weight += share * error
+            for other in range(size):
+                narrowed = covariance[column, row, other] - share * terms[column, other].gain
+                covariance[column, row, other] = 0.998 * narrowed
+            covariance[column, row, row] += 0.002 * _PRIOR_VARIANCE[row * _LAGS // size]
+
+
+@compiled
+def _learn_likeness(
+    states: Records,
+    known: Floats,
+    moments: Records,
+    attention: Floats,
+    distances: Floats,
+    rate: float,
+) -> None:
+    """Update each covariate's scale, and how much a difference in it counts against a day."""
+    for index in range(len(known)):
+        for column in range(len(states)):
+            state, slope = states[column], 0.0
+            for day in range(DAYS):
+                slope += state.pulls[day] * distances[day, index]
+            step = 0.1 * within(slope * state.shock / state.spread, 1.0)
+            attention[column, index] = min(max(attention[column, index] - step, 0.0), 5.0)
+        moment = moments[index]
+        departure = known[index] - moment.mean
+        moment.mean += rate * departure
+        moment.variance = (1 - rate) * (moment.variance + rate * departure * departure)
+        moment.per_unit = 1 / math.sqrt(moment.variance) if moment.variance > 0 else 0.0

@@ -115,7 +115,7 @@ class Seasonal:
                 self._apply(known)
         learn(states, past, row, now, self._time, self.period)
         if self._covariates is not None and known is not None:
-            self._covariates.learn(states, past["value"][:, now] + past["excess"][:, now], known)
+            self._covariates.learn(states, past, now)
         if self._dependence is not None:
             self._dependence.add(states["shock"])
 
@@ -140,8 +140,7 @@ class Seasonal:
         later._states = self._states.view(np.uint8).copy().view(STATE)
         later._past = self._past.view(np.uint8).copy().view(PAST)
         if self._covariates is not None:
-            later._covariates = copy.copy(self._covariates)
-            later._covariates.past = self._covariates.past.copy()
+            later._covariates = self._covariates.fork()
         for step in range(steps):
             if step:
                 skip(later._states, later._past, later._now)
