@@ -20,11 +20,13 @@ from forebandit.models.linalg import (
     solve_upper,
 )
 
-ALPHA, PRECISION = range(2)  # an arm's vectors; PRECISION is the diagonal of K⁻¹
+# An arm's vectors. PRECISION is the diagonal of K⁻¹; USE is how much recent rounds leaned on each.
+ALPHA, PRECISION, USE = range(3)
+VECTORS = 3
 REDUCTION, FACTOR = range(2)  # an arm's triangles, C and L
-WORK_ROWS = 2
 
 _JITTER = 1e-8  # on K's diagonal, as a share of k(x,x); it bounds the size of C
+_USUAL_USE = 2.0  # what a point starts with, and what the points average
 _NOVELTY = 1e-7  # the share of k(x,x) that the points must leave unexplained for x to join
 
 
@@ -64,7 +66,7 @@ def absorb(
         solve_upper(factor, projection, n)
         joins = novelty > _NOVELTY * prior
         if joins and n == limit:
-            weakest, worth = _least_useful(alpha, precision, reduction, n)
+            weakest, worth = _least_useful(vectors, reduction, projection, n)
             joins = (gain**2 + 1.0 / total) * novelty > 2.0 * worth
         if joins:
             pivot = novelty + _JITTER * prior
@@ -79,7 +81,7 @@ def absorb(
         new_row = row(reduction, n)
         for i in range(n + 1):
             new_row[i] = 0.0
-        step[n], alpha[n] = 1.0, 0.0
+        step[n], alpha[n], vectors[USE, n] = 1.0, 0.0, _USUAL_USE
         n += 1
     add_scaled(alpha, gain, step, n)
     add_outer(reduction, 1.0 / total, step, n)
@@ -91,13 +93,22 @@ def absorb(
 
 
 @inner
-def _least_useful(alpha: Floats, precision: Floats, reduction: Floats, n: int) -> tuple[int, float]:
-    """The point whose loss would change the estimate and its variance least, and by how much."""
+def _least_useful(
+    vectors: Floats, reduction: Floats, projection: Floats, n: int
+) -> tuple[int, float]:
+    """The point whose loss would change the estimate and its variance least, and by how much.
+
+    Points out of use count for less, so the dictionary follows the contexts when they move.
+    """
+    alpha, precision, use = vectors[ALPHA], vectors[PRECISION], vectors[USE]
+    fading, share = 1.0 - 1.0 / (_USUAL_USE * n), 1.0 / (dot(projection, projection, n) + 1e-12)
+    for i in range(n):
+        use[i] = fading * use[i] + share * projection[i] ** 2
     weakest, least = 0, math.inf
     for i in range(n):
-        worth = (alpha[i] ** 2 + row(reduction, i)[i]) / abs(precision[i])
-        if worth < least:
-            weakest, least = i, worth
+        worth = (alpha[i] ** 2 + row(reduction, i)[i]) * min(1.0, 0.25 + 2.0 * use[i])
+        if worth < least * abs(precision[i]):
+            weakest, least = i, worth / abs(precision[i])
     return weakest, least
 
 
@@ -130,7 +141,8 @@ def _delete(
     for i in range(j, n - 1):
         for f in range(len(points)):
             points[f, i] = points[f, i + 1]
-        vectors[ALPHA, i], vectors[PRECISION, i] = vectors[ALPHA, i + 1], vectors[PRECISION, i + 1]
+        for v in range(VECTORS):
+            vectors[v, i] = vectors[v, i + 1]
         source, target = row(triangles[REDUCTION], i + 1), row(triangles[REDUCTION], i)
         for c in range(i + 1):
             target[c] = source[c + (c >= j)]

@@ -10,6 +10,7 @@ from forebandit.errors import InputError
 from forebandit.models import frame as slot
 from forebandit.models import kernel_rounds as rounds
 from forebandit.models.base import Gradient, Outlook, TunedModel
+from forebandit.models.dictionary import VECTORS
 from forebandit.models.evidence import Evidence
 from forebandit.models.kernels import Kernel
 from forebandit.state import saved
@@ -40,7 +41,7 @@ class KernelModel(TunedModel):
             self._evidence = Evidence(kernel)
             self._kernel = self._evidence.kernel(0)
         self._points = np.zeros((arms, 0, 0))
-        self._vectors = np.zeros((arms, 2, 0))
+        self._vectors = np.zeros((arms, VECTORS, 0))
         self._triangles = np.zeros((arms, 2 if points else 1, 0))
         self._make_room()
 

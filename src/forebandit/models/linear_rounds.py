@@ -11,6 +11,8 @@ from forebandit.models.linalg import add_outer, add_quadratics, add_scaled, dot,
 
 # An arm's row holds its n weights, then the packed triangle of their covariance.
 INTERCEPT_PRIOR = 4.0
+# A scaled feature past _WILD would tilt the whole line, so its round counts as very noisy.
+_WILD, _WILD_NOISE = 7.0, 25.0
 
 
 @inner
@@ -107,12 +109,15 @@ def _absorb(
             row(covariance, i)[i] += (1.0 - kept**2) * prior
     _design(frame, x, work)
     multiply(covariance, work, direction, n)
-    total = frame[slot.RIDGE] + max(dot(direction, work, n), 0.0)
+    noise = frame[slot.RIDGE]
+    for i in range(n):
+        noise += _WILD_NOISE * (abs(work[i]) > _WILD)
+    total = noise + max(dot(direction, work, n), 0.0)
     error = (reward - tally[slot.LEVEL]) / tally[slot.UNIT] - dot(weights, work, n)
     add_scaled(weights, error / total, direction, n)
     add_outer(covariance, -1.0 / total, direction, n)
     tally[slot.STAMP] = frame[slot.SEEN]
-    tally[slot.GAIN] += math.log(total / frame[slot.RIDGE])
+    tally[slot.GAIN] += math.log(total / noise)
 
 
 @direct

@@ -35,7 +35,7 @@ class LinearPolicy(ModelPolicy):
 @saved("policies.LinearThompson")
 class LinearThompson(LinearPolicy):
     """Plays the arm with the best draw: from N(estimate, (exploration · std)²) if `exploration` is
-    given, and by default from N(estimate + std, (0.3 std)²), which makes fewer mistakes.
+    given, and by default from N(estimate + 0.9 std, (0.22 std)²), which makes fewer mistakes.
 
     >>> policy = LinearThompson(["low", "high"], seed=0)
     >>> for x in [100, 900, 300, 700] * 20:
@@ -45,7 +45,7 @@ class LinearThompson(LinearPolicy):
     ('low', 'high')
     """
 
-    _usual = 1.0, 0.3
+    _usual = 0.9, 0.22
 
 
 @saved("policies.LinearUCB")
