@@ -135,7 +135,7 @@ def test_only_arms_on_offer_are_chosen(tmp_path):
 
 def test_replay_matches_the_learner_run_live():
     replayed, live = [], []
-    for seed in range(25):
+    for seed in range(80):
         found = fb.evaluate(fb.read_log(columns(300, seed)), "linear-thompson", seed=seed)
         found = found["linear-thompson"]
         replayed.append([found["replay"].value, found["dr"].value])
@@ -145,7 +145,9 @@ def test_replay_matches_the_learner_run_live():
             earned.append((x, -x, 0)[choice.arm] + 0.3 * rng.normal())
             policy.learn(choice, earned[-1])
         live.append(np.mean(earned))
-    assert np.mean(replayed, axis=0) == pytest.approx([np.mean(live)] * 2, abs=0.06)
+    differences = np.array(replayed) - np.array(live)[:, None]
+    assert (stats.sem(differences) < 0.035).all()
+    assert (stats.ttest_1samp(differences, 0).pvalue > 0.001).all()
 
 
 def test_replay_on_a_uniform_log_keeps_the_matches():

@@ -128,6 +128,7 @@ def test_refusals(read, text, message):
 def test_listed_arms_settle_lookalikes_and_add_untried_ones(read):
     log = read("arm,reward\nred,1\nRED,1\n", arms=["red", "blue", "RED"])
     assert (log.arms, log.chosen.tolist()) == (("red", "blue", "RED"), [0, 2])
+    assert read("arm,reward\n\u00e9,1\ne\u0301,1\n").arms == ("\u00e9",)
     with pytest.raises(fb.InputError, match="has the arm 'blue'"):
         read(CSV, arms=["red"])
 

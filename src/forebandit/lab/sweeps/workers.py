@@ -2,6 +2,7 @@
 
 import concurrent.futures as futures
 import logging
+import signal
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
@@ -71,7 +72,11 @@ class _Processes:
 
     def _start(self) -> None:
         self._executor = loky.ProcessPoolExecutor(
-            self._count, timeout=_IDLE_SECONDS, env=_ONE_THREAD
+            self._count,
+            timeout=_IDLE_SECONDS,
+            env=_ONE_THREAD,
+            initializer=signal.signal,  # Ctrl-C is for this process, which then ends the workers
+            initargs=(signal.SIGINT, signal.SIG_IGN),
         )
 
     def submit(self, *call: Any) -> futures.Future[Any]:

@@ -68,7 +68,7 @@ def read_dsjson(lines: Iterable[bytes], hash_width: int | None) -> Log:
         except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
             raise InputError(
                 f"line {number} is not a dsjson event ({error!s:.80}); each line needs one JSON "
-                "object with _label_cost, _label_probability, _labelIndex, a and c"
+                "object with a, c and, as numbers, _label_cost, _label_probability and _labelIndex"
             ) from error
     if len(drops) > 1:
         raise InputError(

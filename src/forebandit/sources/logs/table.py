@@ -64,6 +64,8 @@ class _Cells:
         names = spellings.to_list()
         if self._table.form not in (TYPED, JSON):
             names = [_unguarded(name) for name in stripped(spellings).fill_null("")]
+        present = set(names)  # é is one letter however it is stored
+        names = [n if (n := unicodedata.normalize("NFC", old)) in present else old for old in names]
         levels, codes = np.unique(np.array(names, object), return_inverse=True)
         spelling_of = cells.cast(pl.Enum(spellings)).to_physical().to_numpy()
         return Category(codes[spelling_of], levels.tolist()) if len(levels) <= most else None
