@@ -112,6 +112,20 @@ def test_named_types_survive_being_dominated():
     assert candidates(fleet, None, fb.Guards(allowed=["twin", "dear"])).names == ("dear", "twin")
 
 
+def test_a_saved_vm_agent_continues_as_the_original(tmp_path):
+    def play(agent, loads):
+        for load in loads:
+            decision = agent.decide()
+            cost = Fleet(C4).cost(load)[0, agent.arms.index(decision.arm)]
+            agent.observe(decision.id, context=load, cost=cost)
+            yield decision.arm, decision.probability
+
+    agent, loads = build_agent(Fleet(C4), seed=0), fb.lab.generated_load(80) / 25
+    list(play(agent, loads[:40]))
+    fb.save(agent, tmp_path / "agent")
+    assert list(play(fb.load(tmp_path / "agent"), loads[40:])) == list(play(agent, loads[40:]))
+
+
 def test_many_types_share_what_is_learned():
     fleet = Fleet(InstanceType(f"t{size}", size, 0.05 * size) for size in range(1, 31))
     agent = build_agent(fleet, AgentSettings(prior=False), seed=0)

@@ -75,13 +75,14 @@ def judge(
 
 
 def _about_staying(strategies: Mapping[str, Outcome], fixed: Outcome) -> list[str]:
-    remarks = []
-    if "value" in strategies and strategies["value"].cost.value != fixed.cost.value:
-        remarks.append(f"The value strategy cost {_against(strategies['value'], fixed)}.")
     if (room := fixed.regret.value) > 1e-9 * fixed.cost.value:
         most = _percent(room / fixed.cost.value)
-        return [*remarks, f"Even with perfect foresight, switching would save at most {most}."]
-    return [*remarks, "It was the cheapest type in every round."]
+        remarks = [f"Even with perfect foresight, switching would save at most {most}."]
+    else:
+        remarks = ["No other type was cheaper in any round."]
+    if "value" in strategies and strategies["value"].cost.value != fixed.cost.value:
+        remarks.append(f"The value strategy cost {_against(strategies['value'], fixed)}.")
+    return remarks
 
 
 def _about_switching(

@@ -6,8 +6,10 @@ from itertools import cycle
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
 from numpy.typing import ArrayLike
 
 from forebandit.arrays import Floats
@@ -55,6 +57,7 @@ def load_chart(
         when[asked], values[asked], "o", color=RED, ms=4.5, mec="white", mew=0.5, label="query"
     )
     top.set_ylabel(quantity)
+    _shorten_thousands(top.yaxis, values)
     for row, arm in enumerate(used):
         at = when[chosen == arm]
         thickness = float(np.clip(45 * width / max(len(when), 1), 0.8, 6))
@@ -66,6 +69,11 @@ def load_chart(
         _space_dates(bottom, width)
     legend(drawn, [top], 3)
     return drawn
+
+
+def _shorten_thousands(axis: Axis, values: Floats) -> None:
+    if (np.abs(values) >= 10_000).any():
+        axis.set_major_formatter(EngFormatter(sep=""))
 
 
 def _space_dates(axes: Axes, width: float) -> None:
@@ -102,6 +110,7 @@ def cost_curves(
         for (strategy, costs), colour in zip(learned.items(), cycle((BLUE, RED))):
             panel.plot(loads, costs[:, index], color=colour, lw=1, label=f"learned: {strategy}")
         panel.set_title(label(name, int(8 * width / columns)))
+        _shorten_thousands(panel.xaxis, loads)
         panel.locator_params(nbins=4 if width > 6 else 3)
         if index % columns == 0:
             panel.set_ylabel("cost a round")
