@@ -5,16 +5,19 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import httpx
 import numpy as np
 import polars as pl
 
 from benchmarks.harness import Row, seconds
 from forebandit.errors import InputError
-from forebandit.sources import read_catalogue, read_trace
+from forebandit.sources import read_catalogue, read_prometheus, read_trace
+from tests.sources.prometheus_server import running_prometheus
 
 YEAR = 365 * 8640  # ten-second samples
 BARE = "polars read + resample"
@@ -112,6 +115,27 @@ def command(size: str, path: Path) -> Iterator[Row]:
     yield Row(f"inspect with its forecasters, {size}", "s", whole, "inspect --csv", times[0])
 
 
+def pulls(folder: Path) -> Iterator[Row]:
+    start = 1_714_521_600
+    with running_prometheus(
+        folder, {"load": [(start + 60 * at, at) for at in range(10_000)]}
+    ) as url:
+        for steps in (1000, 10_000):
+            span = [datetime.fromtimestamp(start + 60 * at, UTC) for at in (0, steps)]
+            asked = {"query": "load", "start": start, "end": start + 60 * steps, "step": 60}
+            ours = seconds(
+                partial(read_prometheus, url, "load", since=span[0], until=span[1], step="1m")
+            )
+            theirs = seconds(partial(httpx.get, f"{url}/api/v1/query_range", params=asked))
+            yield Row(
+                f"read_prometheus, {steps:,} steps",
+                "ms",
+                1e3 * ours,
+                "httpx.get, reply left unread",
+                1e3 * theirs,
+            )
+
+
 def refusals(folder: Path) -> Iterator[Row]:
     def refuse(path: Path) -> None:
         try:
@@ -150,5 +174,5 @@ def catalogues(folder: Path) -> Iterator[Row]:
 
 def run() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
-        for cases in (forms, refusals, catalogues):
+        for cases in (forms, pulls, refusals, catalogues):
             yield from cases(Path(folder))

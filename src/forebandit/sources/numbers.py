@@ -88,6 +88,10 @@ def _present(text: pl.Series) -> pl.Series:
 def _read_plain(cells: pl.Series, decimal_comma: bool | None, separator: str) -> pl.Series | None:
     """The usual case at the parser's speed: bare numbers whose decimal mark is not in doubt."""
     first = cells.drop_nulls().head(_SAMPLE).str.strip_chars_start("+-")
+    if not first.cast(pl.Int64, strict=False).has_nulls():
+        whole = cells.cast(pl.Int64, strict=False)
+        if whole.null_count() == cells.null_count():
+            return whole.cast(pl.Float64)
     as_point = first.str.contains(_POINT) | first.cast(pl.Float64, strict=False).is_finite()
     as_point, as_comma = as_point.fill_null(False), first.str.contains(_COMMA)
     if decimal_comma is None and (as_point != as_comma).any():
