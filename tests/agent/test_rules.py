@@ -129,7 +129,7 @@ def test_recent_quantiles_agree_with_numpy(scores, share):
 def test_value_beats_random_which_beats_never():
     totals = {"value": 0, "random": 0, "never": 0}
     for seed in range(3):
-        loads = daily_load(720, seed)
+        loads = daily_load(720, seed, noise=0.05)
         for rule in totals:
             agent = vm_agent(loads, query=rule, prior=CostModel(C4), seed=seed)
             totals[rule] += regret(play(agent, loads), Fleet(C4).cost(loads))

@@ -78,10 +78,10 @@ class Agent(Learner):
         `ask` overrules the query rule, for replaying a journal. It cannot overrule the budget.
         """
         with self._lock:
-            step, id = self._clock.step_at(at), self._ledger.new_id(id)
+            step, id, arms = self._clock.step_at(at), self._ledger.new_id(id), self._policy.arms
             if eligible is not None:
-                check_known(eligible := arm_list(eligible, "eligible"), self.arms, "eligible")
-            permitted, _ = self._keeper.permitted(self.arms, eligible, step)
+                check_known(eligible := arm_list(eligible, "eligible"), arms, "eligible")
+            permitted, _ = self._keeper.permitted(arms, eligible, step)
             if ask and self._account.left(step) < 1:
                 raise InputError("the budget has no query left, so ask=True cannot be obeyed")
             known_ahead = None if covariates is None else self._covariates.encode(covariates)
@@ -131,7 +131,7 @@ class Agent(Learner):
         `recorded` is an (arm, probability) from a journal, which replaces the choice.
         """
         with self._lock:
-            entry, arms = self._ledger.entries.get(plan.id), self.arms
+            entry, arms = self._ledger.entries.get(plan.id), self._policy.arms
             if entry is not None and entry.arm is not None:
                 raise InputError(f"decision {plan.id!r} is finished already; begin another")
             if recorded is not None:
@@ -185,7 +185,7 @@ class Agent(Learner):
             reason = "the context was known"
         elif self._expert is None:
             reason = "there is none"
-        elif len(permitted or self.arms) == 1:
+        elif len(permitted or self._policy.arms) == 1:
             reason = "only one arm could be chosen"
         else:
             left, samples = account.left(step), self._acted_on(plan)
@@ -202,11 +202,11 @@ class Agent(Learner):
                 Round(
                     step, left, account.rounds_left(step), account.budget.price, self._rng,
                     reputation.worth(step), step < reputation.rest_until, self._policy, permitted,
-                    plan.view, self._keeper.penalties(self.arms), points,
+                    plan.view, self._keeper.penalties(self._policy.arms), points,
                 )
             )  # fmt: skip
             if left >= 1:
-                plan.verdict = (bool(verdict.ask), *verdict[1:])
+                plan.verdict = bool(verdict.ask), verdict.reason, verdict.score, verdict.bar
                 return
             reason = "the budget has no query left"
         plan.verdict = (False, reason, None, None)

@@ -1,5 +1,6 @@
 """What reward the agent expects: the policy's model, blended with the prior where there is one."""
 
+import functools
 from collections import deque
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -9,11 +10,17 @@ import numpy as np
 from forebandit.agent.evidence import Evidence, Outcome
 from forebandit.agent.form import Form, plain
 from forebandit.agent.prior import Prior
-from forebandit.arrays import Floats
+from forebandit.arrays import Floats, Ints
 from forebandit.policies import Arm, Choice, LinearThompson, ModelPolicy
 from forebandit.state import saved
 
 _REMEMBERED = 256
+_SAMPLES = 11  # of a forecast's; more take longer and do not lower regret
+
+
+@functools.cache
+def _spaced(count: int) -> Ints:
+    return ((np.arange(_SAMPLES) + 0.5) * count / _SAMPLES).astype(np.int64)
 
 
 class View(NamedTuple):
@@ -60,6 +67,8 @@ class Beliefs:
     def view(self, samples: Floats | None) -> View:
         if samples is None:
             return self._blind_view()
+        if len(samples) > _SAMPLES:
+            samples = samples.take(_spaced(len(samples)), axis=0)
         outlook = self._policy.outlook(samples)
         trust = None if self.evidence is None else self.evidence.blend(samples, outlook)
         informed = trust is not None or bool(self._history) or self._policy.observations > 0

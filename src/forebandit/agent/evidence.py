@@ -25,6 +25,7 @@ _FIRST_REFIT, _LONGEST_WAIT = 8, 128
 _SD_PER_ERROR = math.sqrt(math.pi / 2)
 _CAUTION = 1.5  # a formula fits worse where it was not fitted
 _UNTRIED = 0.25  # the part of the policy's doubt about an arm that no formula removes
+_UNSEEN = 0.3  # an error this small against the noise would pass unnoticed
 
 
 @lean
@@ -101,7 +102,8 @@ def _blend(
                 reward -= costs[draw, sample, arm] / draws
             means[sample, arm] += trust * (reward - means[sample, arm])
         mean[arm] += trust * (centre - mean[arm])
-        std[arm] = math.sqrt(trust**2 * (spread + wrong) + (1.0 - trust) ** 2 * own)
+        doubt = spread + wrong + (_UNSEEN * noise) ** 2
+        std[arm] = math.sqrt(trust**2 * doubt + (1.0 - trust) ** 2 * own)
         all_trust += trust
     return float(all_trust / arms)
 

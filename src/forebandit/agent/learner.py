@@ -70,15 +70,16 @@ class Learner(Parts):
             if reward is not None:
                 raise InputError("give a cost or a reward, not both; a reward is minus a cost")
             reward = -finite(cost, "the cost", -MAX_MAGNITUDE, MAX_MAGNITUDE)
-        if reward is not None:
+            if self._beliefs is None:  # such a policy may declare a range
+                self._policy.check_reward(reward)
+        elif reward is not None:
             reward = self._policy.check_reward(reward)
         elif context is None and applied is None:
             raise InputError("an outcome needs a context, a cost, a reward or the applied arm")
         if applied is not None and applied not in (entry.arm, entry.applied):
             check_known([applied], self.arms, "applied")
         vector = None if context is None else self._checked(context)
-        mark = None if vector is None or entry.digest is None else digest(vector)
-        entry.check(id, mark, reward, applied)
+        entry.check(id, vector, reward, applied)
         return entry, vector, reward
 
     def _context_came(self, entry: Entry, context: Floats) -> None:
@@ -98,7 +99,7 @@ class Learner(Parts):
         arm, context = entry.ran, entry.context
         if context is not None and entry.digest is None:
             self._context_came(entry, context)
-        if arm in self.arms:  # it may have been removed since
+        if arm in self._policy.arms:  # it may have been removed since
             if self._beliefs is not None and context is not None:
                 self._beliefs.learn(self._form.padded(context), arm, reward)
             else:

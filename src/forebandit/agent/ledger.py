@@ -43,18 +43,22 @@ class Entry:
         for name in self.__slots__:
             setattr(self, name, state.get(name))
 
-    def check(self, id: Id, digest: int | None, reward: float | None, applied: Arm | None) -> None:
+    def check(
+        self, id: Id, context: Floats | None, reward: float | None, applied: Arm | None
+    ) -> None:
         """Refuse a part that differs from one already recorded."""
-        for name, new, old in (
-            ("context", digest, self.digest),
-            ("cost or reward", reward, self.reward),
-            ("applied arm", applied, self.applied),
-        ):
-            if new is not None and old is not None and new != old:
-                raise InputError(
-                    f"decision {id!r} already has a different {name}, which cannot be changed; "
-                    "send each part once, and `applied` no later than the last of the others"
-                )
+        if self.digest is not None and context is not None and digest(context) != self.digest:
+            part = "context"
+        elif self.reward is not None and reward not in (None, self.reward):
+            part = "cost or reward"
+        elif self.applied is not None and applied not in (None, self.applied):
+            part = "applied arm"
+        else:
+            return
+        raise InputError(
+            f"decision {id!r} already has a different {part}, which cannot be changed; "
+            "send each part once, and `applied` no later than the last of the others"
+        )
 
 
 def digest(context: Floats) -> int:

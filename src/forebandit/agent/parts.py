@@ -253,7 +253,7 @@ class Parts:
 
     @property
     def _discrete(self) -> bool:
-        return self._form.discrete or isinstance(self._policy, ContextualExp3)
+        return type(self._policy) is ContextualExp3 or self._form.discrete
 
     def _checked(self, context: Any) -> Floats:
         """The vector of a context that every part will accept. Changes nothing."""

@@ -113,8 +113,13 @@ class Timeline:
 
     def ahead(self, step: int) -> int | None:
         """Bring the forecaster up to date; how far it must look for `step`, if it can at all."""
-        newest = max([known for known in self._contexts if known < step], default=self._next - 1)
-        self._show_before(max(newest + 1, step + 1 - _FURTHEST))
+        if step - 1 in self._contexts:
+            self._show_before(step)
+        else:
+            newest = max(
+                [known for known in self._contexts if known < step], default=self._next - 1
+            )
+            self._show_before(max(newest + 1, step + 1 - _FURTHEST))
         return step + 1 - self._next if self._started else None
 
     def samples(self, ahead: int, covariates: Floats | None) -> Floats:
