@@ -77,6 +77,7 @@ def speed() -> Iterator[Row]:
     times, theirs = round_times(loads, costs), peer_time(contexts, costs, 1_000)
     yield Row("Default round, 5 arms, mean of 5,000", "µs", float(times.mean()), PEER, theirs, 10)
     yield Row("The same, mean of the first 720", "µs", times[:HOURS].mean(), PEER, theirs)
+    yield Row("The same, mean after the last re-tuning", "µs", times[4_200:].mean(), PEER, theirs)
     yield Row("The same, median", "µs", float(np.median(times)), PEER, theirs)
     yield Row("The same, slowest (a re-tuning)", "µs", times.max())
     variants: dict[str, dict[str, Any]] = {
@@ -117,8 +118,8 @@ def regret(
         costs = fleet.cost(loads)
         for seed in range(SEEDS):
             seen = costs + np.random.default_rng(seed).normal(0, 0.05, costs.shape)
-            options = {"expert": fb.SimulatedExpert(loads), "budget": fb.Budget(72, rounds=HOURS)}
-            agent = fb.Agent(NAMES, seed=seed, **options | build(loads, seed))
+            options: dict[str, Any] = {"expert": fb.SimulatedExpert(loads)} | build(loads, seed)
+            agent = fb.Agent(NAMES, budget=fb.Budget(72, rounds=HOURS), seed=seed, **options)
             for step, load in enumerate(loads.tolist()):
                 arm = NAMES.index((decision := agent.decide()).arm)
                 agent.observe(decision.id, context=load, cost=seen.item(step, arm))

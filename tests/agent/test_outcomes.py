@@ -133,6 +133,11 @@ def test_named_history_warms_the_forecast(frame):
     assert agent.decide().forecast == pytest.approx({"north": 5, "south": 80}, rel=0.02)
 
 
+def test_a_history_of_mixed_forms_is_refused():
+    with pytest.raises(fb.InputError, match="one form"):
+        fb.Agent(2).warm([{"load": 1.0}, 2.0])
+
+
 def test_covariates_reach_the_forecast():
     agent, rng, errors = fb.Agent(2, seed=0), np.random.default_rng(0), []
     for sale in rng.integers(0, 2, 300).tolist():
@@ -168,6 +173,7 @@ BAD_CALLS = [
     lambda agent: agent.add_arm("c4.large"),
     lambda agent: agent.remove_arm("c9"),
     lambda agent: agent.estimate([1.0, 2.0]),
+    lambda agent: agent.estimate(),
     lambda agent: setattr(agent, "budget", 72),
     lambda agent: setattr(agent, "guards", fb.Guards(pinned="c9")),
     lambda agent: setattr(agent, "prior", CostModel(C4[:2])),

@@ -5,6 +5,8 @@ from collections import deque
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
+import numpy as np
+
 from forebandit.arrays import Floats
 from forebandit.errors import InputError
 from forebandit.policies import Arm
@@ -83,8 +85,9 @@ class Ledger:
             while number in self.entries:
                 number += 1
             return number
-        if type(id) not in (str, int):
+        if isinstance(id, bool) or not isinstance(id, str | int | np.integer):
             raise InputError(f"an id must be a string or an integer; got {id!r:.60}")
+        id = str(id) if isinstance(id, str) else int(id)
         if id in self.entries:
             raise InputError(f"the id {id!r:.60} is taken by an earlier decision; use a new one")
         return id

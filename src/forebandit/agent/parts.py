@@ -215,7 +215,8 @@ class Parts:
         with self._lock:
             if self._beliefs is None:
                 return self._policy.estimate(x)
-            view = self._beliefs.view(None if x is None else self._checked(x)[None])
+            blind = x is None and self._form.width is None
+            view = self._beliefs.view(None if blind else self._checked(x)[None])
             return Estimate(view.mean, view.std)
 
     def warm(self, history: Any, *, end: datetime | None = None, covariates: Any = None) -> None:

@@ -148,7 +148,11 @@ def history_rows(history: Any, covariates: Any, scratch: Form) -> tuple[Rows, An
     if hasattr(history, "columns"):
         history = [history[row : row + 1] for row in range(len(history))]
     if isinstance(history, list | tuple) and any(map(named_fields, history)):
-        fields = [None if row is None else named_fields(row) for row in history]
+        fields = [named_fields(row) for row in history]
+        if sum(row is None for row in fields) > sum(row is None for row in history):
+            raise InputError(
+                "some rows of the history have named fields and some not; keep one form"
+            )
         whole = [row if row and all(v == v and v is not None for v in row.values()) else None
                  for row in fields]  # fmt: skip
         vectors = [row and scratch.learn(row, scratch.encode(row)) for row in whole]
