@@ -38,7 +38,7 @@ def _announce() -> None:
     print("forebandit: compiling for this machine; this happens once.", file=sys.stderr)
 
 
-class _Cache(FunctionCache):
+class _Cache(FunctionCache):  # type: ignore[misc]
     def _index_key(self, sig: Any, codegen: Any) -> Any:
         return super()._index_key(sig, codegen), _source_digest(self._py_func.__module__)
 

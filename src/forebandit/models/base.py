@@ -12,7 +12,7 @@ from forebandit.models import frame as slot
 from forebandit.models.robust import Screening, feature_scales, screen
 
 HISTORY = 4096  # rounds kept for tuning, which stops when they are all in
-_TUNINGS = (2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 512, 1024, 2048, HISTORY)
+_TUNINGS = (2, 3, 5, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, HISTORY)
 _KNEE = 4.0
 _HALF_LIVES = 4.0  # older rounds are left out of tuning
 
@@ -43,7 +43,7 @@ class Gradient:
     @property
     def width(self) -> Floats:
         """The root of the covariance's largest eigenvalue. Infinite for a rough kernel."""
-        finite = np.isfinite(self.covariance).all(axis=(1, 2))
+        finite = np.asarray(np.isfinite(self.covariance).all(axis=(1, 2)))
         width = np.full(len(finite), np.inf)
         width[finite] = np.sqrt(np.linalg.eigvalsh(self.covariance[finite]).max(axis=1, initial=0))
         return width
@@ -53,8 +53,8 @@ class Model(ABC):
     """Rewards of arms 0..K−1. A context is the bytes of a checked vector of floats."""
 
     belief: Floats  # means, then stds, as `score` left them
-    noise: float  # the standard deviation of one reward about its mean
-    best_seen: float  # the largest reward, outliers aside, at the last tuning
+    # The std of one reward about its mean, the std of all rewards, and the largest sound one.
+    scales: Floats
     width: int
 
     @abstractmethod
@@ -107,7 +107,7 @@ class TunedModel(Model):
     """
 
     def __init__(self, arms: int, half_life: float | None, *, raw_contexts: bool, fixed: bool):
-        self.width, self.noise, self.best_seen = 0, 1.0, 0.0
+        self.width, self.scales = 0, np.array([1.0, 1.0, 0.0])
         self.belief = np.zeros((2, arms))
         self._history = np.zeros((1 if fixed else HISTORY, 2))  # arm, reward, context
         self._frame = frame = np.zeros(slot.SLOTS)
@@ -198,8 +198,7 @@ class TunedModel(Model):
             level, unit = rewards.mean(), rewards.std()
             level += unit * self._tune(contexts[together], arms[together], (rewards - level) / unit)
         self._usual[: slot.REACH + 1] = level, unit, found.centre[first], found.reach[first]
-        self.best_seen = float(found.rewards[found.keep].max())
-        self.noise = float(unit) * math.sqrt(frame[slot.RIDGE])
+        self.scales[:] = unit * math.sqrt(frame[slot.RIDGE]), unit, found.rewards[found.keep].max()
 
     def _restart(self, arms: slice, found: Screening) -> None:
         tallies, apart = self._tallies[arms], found.apart[arms] > 0.0

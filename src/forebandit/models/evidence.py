@@ -38,7 +38,8 @@ class Evidence:
         return np.exp(self._logs[_RELEVANCE:])
 
     def kernel(self, width: int) -> Kernel:
-        settings, width = np.exp(self._logs), max(width, 1)
+        settings: list[float] = np.exp(self._logs).tolist()
+        width = max(width, 1)
         if self._given is not None:
             constant = Linear(1e30) * (1e-30 * settings[_CONSTANT])
             return self._given * (settings[_SMOOTH] / self._given_size) + constant
@@ -55,7 +56,9 @@ class Evidence:
         logs = np.append(self._logs, np.zeros(_RELEVANCE + width - len(self._logs)))
         usual = np.append(_USUAL, np.zeros(width))
         leeway = np.append(_LEEWAY, np.full(width, _RELEVANCE_LEEWAY))
-        groups = [(z[rows], values[rows]) for rows in _groups(arms)]
+        groups = [
+            (z[rows], values[rows]) for rows in _groups(arms, min(_ROUNDS, 192 * (width + 1)))
+        ]
         grams: list[Floats | None] = [None] * len(groups)
         if self._given is not None:
             given = [self._given(points, points) for points, _ in groups]
@@ -78,15 +81,15 @@ class Evidence:
         return mean
 
 
-def _groups(arms: Ints) -> list[Ints]:
-    """Rows to judge by, in groups from one arm that each span its history."""
+def _groups(arms: Ints, budget: int) -> list[Ints]:
+    """About `budget` rows to judge by, in groups from one arm that each span its history."""
     played, counts = np.unique(arms, return_counts=True)
     groups = []
     for arm, count in zip(played, counts, strict=True):
         rows, parts = np.flatnonzero(arms == arm), -(-count // _GROUP)
         groups += [(part, -count, rows[part::parts]) for part in range(parts)]
     ranked = [rows for *_, rows in sorted(groups, key=lambda group: group[:2])]
-    return ranked[: np.searchsorted(np.cumsum([max(len(r), 32) for r in ranked]), _ROUNDS) + 1]
+    return ranked[: np.searchsorted(np.cumsum([max(len(r), 32) for r in ranked]), budget) + 1]
 
 
 def likelihood_slope(

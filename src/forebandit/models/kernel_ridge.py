@@ -99,7 +99,7 @@ class KernelModel(TunedModel):
         space = self._space(len(samples))
         if not self._believe(samples.tobytes(), space):
             raise InputError("the sampled contexts must be finite, and as wide as earlier ones")
-        return Outlook(self.belief[0].copy(), self.belief[1].copy(), space[2], self.noise)
+        return Outlook(self.belief[0].copy(), self.belief[1].copy(), space[2], self.scales.item(0))
 
     def learn(self, x: bytes, arm: int, reward: float) -> None:
         if not self._limit and self._tallies[arm, slot.POINTS] >= MAX_POINTS:

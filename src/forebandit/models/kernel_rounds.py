@@ -69,7 +69,7 @@ def compare(
         evaluate(terms, squares, dots, s + 1, values)
         for t in range(s + 1):
             prior += values[t] * (1 + (t < s))
-    return max(prior, 0.0) / count**2
+    return float(max(prior, 0.0) / count**2)
 
 
 @direct

@@ -19,7 +19,7 @@ def decay(x: float) -> float:
     series = 1.0 + r * (
         1.0 + r * (c[2] + r * (c[3] + r * (c[4] + r * (c[5] + r * (c[6] + r * tail)))))
     )
-    return series * float_from_bits((1023 - np.int64(np.int32(halvings))) << 52)
+    return float(series) * float_from_bits((1023 - np.int64(np.int32(halvings))) << 52)
 
 
 @inner

@@ -38,14 +38,14 @@ class LinearModel(TunedModel):
     def score_many(self, contexts: Floats) -> Floats:
         beliefs = np.empty((len(contexts), *self.belief.shape))
         phi, sums = np.zeros((self.width + 4, _ROWS_AT_ONCE)), np.empty((3, _ROWS_AT_ONCE))
-        contexts = np.require(contexts, requirements="CW")
+        contexts = np.require(contexts, requirements=["C", "W"])
         rounds.score_rows(
             self._frame, self._tallies, self._arms, self._work, contexts, phi, sums, beliefs
         )
         return beliefs
 
     def learn_many(self, contexts: Floats, arms: Ints, rewards: Floats) -> None:
-        contexts, done = np.require(contexts, requirements="CW"), 0
+        contexts, done = np.require(contexts, requirements=["C", "W"]), 0
         while done < len(arms):
             state = self._frame, self._tallies, self._arms, self._work, self._history
             done += rounds.learn_rows(*state, contexts[done:], arms[done:], rewards[done:]) + 1
@@ -55,7 +55,7 @@ class LinearModel(TunedModel):
     def outlook(self, samples: Floats) -> Outlook:
         means = self.score_many(samples)[:, 0]
         self.score(samples.mean(axis=0).tobytes())
-        return Outlook(means.mean(axis=0), self.belief[1].copy(), means, self.noise)
+        return Outlook(means.mean(axis=0), self.belief[1].copy(), means, self.scales.item(0))
 
     def gradient(self, x: Floats) -> Gradient:
         frame, n = self._frame, self.width + 1

@@ -20,7 +20,7 @@ def _design(frame: Floats, x: Floats, phi: Floats) -> float:
     """Fill φ, the intercept and the scaled context. Returns the prior variance there."""
     phi[0] = 1.0
     rescale(frame, x, phi[1:])
-    return INTERCEPT_PRIOR + frame[slot.SLOPE_PRIOR] * dot(phi[1:], phi[1:], len(x))
+    return INTERCEPT_PRIOR + float(frame[slot.SLOPE_PRIOR]) * dot(phi[1:], phi[1:], len(x))
 
 
 @inner

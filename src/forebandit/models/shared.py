@@ -28,7 +28,7 @@ class SharedModel(Model):
         self._origin = np.zeros(0)  # products are taken from here, or an offset would swamp them
         self._products = isinstance(common, LinearModel)
         self.belief, self.width = own.belief.copy(), 0
-        self.noise, self.best_seen = own.noise, own.best_seen
+        self.scales = own.scales.copy()
         self.widen(0)
 
     def _joint(self, contexts: Floats, features: Floats) -> Floats:
@@ -57,15 +57,15 @@ class SharedModel(Model):
         self._common.learn(joint, 0, reward)
         self._common.score(joint)
         self._own.learn(x, arm, reward - float(self._common.belief[0, 0]))
-        self.noise = max(self._own.noise, self._common.noise)
-        self.best_seen = self._common.best_seen
+        self.scales[:] = self._common.scales
+        self.scales[0] = max(self.scales[0], self._own.scales[0])
 
     def outlook(self, samples: Floats) -> Outlook:
         own = self._own.outlook(samples)
         common = [self._common.outlook(rows) for rows in self._joint(samples, self._features)]
         means = own.means + np.hstack([outlook.means for outlook in common])
         std = np.hypot(own.std, [outlook.std[0] for outlook in common])
-        return Outlook(means.mean(axis=0), std, means, self.noise)
+        return Outlook(means.mean(axis=0), std, means, self.scales.item(0))
 
     def gradient(self, x: Floats) -> Gradient:
         total, skip = self._own.gradient(x), self._features.shape[1]

@@ -125,7 +125,7 @@ class Exp4(ExponentialWeights):
         return [*answer, *[0.0] * (len(self._listed) - len(answer))]
 
     def _sample(self, reading: Reading, excluded: Mask | None, uniforms: Floats, at: int) -> int:
-        allowed = np.ones(len(self.arms)) if excluded is None else 1.0 - excluded
+        allowed = np.ones(len(self.arms)) if excluded is None else (~excluded).astype(np.float64)
         self._chances[:] = self.weights() @ _within(reading[2], allowed)
         total = np.cumsum(self._chances)
         return int(np.searchsorted(total, uniforms[at] * total[-1], side="right"))

@@ -89,19 +89,18 @@ class ModelPolicy(Policy):
     def _pick(self, belief: Floats, context: bytes | None, excluded: Mask | None) -> Choice:
         if excluded is not None or self._multiplied:
             self._adjust(belief, excluded)
-        start, model = self._drawn, self._model
+        start = self._drawn
         if start > self._last_start:
             start = self._refill()
         self._drawn = start + self._draws_a_choice
-        index = rules.pick(belief, self._rule, model.noise, model.best_seen, self._draws, start)
+        index = rules.pick(belief, self._rule, self._model.scales, self._draws, start)
         return Choice(self.arms[index], index, context, belief.tobytes(), _ODDS)
 
     def _pick_rows(self, beliefs: Floats, excluded: Mask | None, draw: bool) -> Ints:
         shape, indices = (len(beliefs), self._draws_a_choice), np.empty(len(beliefs), np.int64)
         normals = self._take(math.prod(shape)).reshape(shape) if draw else np.zeros(shape)
         self._adjust(beliefs, excluded)
-        model = self._model
-        rules.pick_rows(beliefs, self._rule, model.noise, model.best_seen, normals, indices)
+        rules.pick_rows(beliefs, self._rule, self._model.scales, normals, indices)
         return indices
 
     def _adjust(self, beliefs: Floats, excluded: Mask | None) -> None:

@@ -10,21 +10,22 @@ OPTIMISM, SPREAD, WIDEN = range(3)
 
 
 @inner
-def _pick(belief: Floats, rule: Floats, noise: float, best_seen: float, normals: Floats) -> int:
+def _pick(belief: Floats, rule: Floats, scales: Floats, normals: Floats) -> int:
     """Turn the belief into each draw's centre and std, and return the arm with the best draw.
 
     An arm known less well than the best-known one is widened, so that bad luck early cannot
-    bury it: up to the noise of one reward, or half its way to the best reward seen.
+    bury it: to the noise of one reward, or further while the best reward seen leaves room.
     With no spread one normal is enough: it breaks ties.
     """
     mean, std, narrowest = belief[0], belief[1], math.inf
     optimism, spread, widen = rule[OPTIMISM], rule[SPREAD], rule[WIDEN]
+    noise, unit, best_seen = scales[0], scales[1], scales[2]
     for a in range(len(mean)):
         if mean[a] > -math.inf and std[a] < narrowest:
             narrowest = std[a]
     for a in range(len(mean)):
         widened = widen * std[a] * math.sqrt(std[a] / (narrowest + 1e-300))
-        widest = 0.5 * (best_seen - mean[a])
+        widest = min(0.5 * (best_seen - mean[a]), 1.2 * unit)
         widest = noise if noise > widest else widest
         widened = widest if widened > widest else widened
         width = widened if widened > std[a] else std[a]
@@ -45,15 +46,11 @@ def _pick(belief: Floats, rule: Floats, noise: float, best_seen: float, normals:
 
 
 @direct
-def pick(
-    belief: Floats, rule: Floats, noise: float, best_seen: float, normals: Floats, start: int
-) -> int:
-    return _pick(belief, rule, noise, best_seen, normals[start:])
+def pick(belief: Floats, rule: Floats, scales: Floats, normals: Floats, start: int) -> int:
+    return _pick(belief, rule, scales, normals[start:])
 
 
 @lean
-def pick_rows(
-    beliefs: Floats, rule: Floats, noise: float, best_seen: float, normals: Floats, out: Ints
-) -> None:
+def pick_rows(beliefs: Floats, rule: Floats, scales: Floats, normals: Floats, out: Ints) -> None:
     for i in range(len(beliefs)):
-        out[i] = _pick(beliefs[i], rule, noise, best_seen, normals[i])
+        out[i] = _pick(beliefs[i], rule, scales, normals[i])
