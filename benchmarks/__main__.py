@@ -23,7 +23,7 @@ def main() -> int:
             short = row.target is not None and ratio is not None and ratio < row.target
             missed += short
             cells = [row.case, row.unit, figure(row.ours), row.baseline, figure(row.theirs)]
-            cells += [figure(ratio), figure(row.target) + " missed" * short]
+            cells += [figure(ratio), figure(row.target) + (" missed" if short else "")]
             print("| " + " | ".join(cells) + " |", flush=True)
     return int(missed > 0)
 

@@ -141,7 +141,8 @@ class TunedModel(Model):
         added = np.zeros((width - self.width, slot.FEATURE_SLOTS))
         added[:, slot.RELEVANCE] = 1.0
         added[:, slot.INVERSE_SCALE] = math.isinf(self._frame[slot.KNEE])
-        self._frame = np.append(self._frame, added)
+        table = np.vstack([slot.features(self._frame), added])
+        self._frame = np.append(self._frame[: slot.SLOTS], table.T)
         self._history = np.pad(self._history, ((0, 0), (0, len(added))))
         self.width = width
 
@@ -160,6 +161,12 @@ class TunedModel(Model):
         scaled = np.empty_like(contexts)
         slot.rescale_rows(self._frame, contexts, scaled)
         return scaled
+
+    def _skip_tunings(self, rounds: int) -> None:
+        """Go straight to the last tuning in so many rounds. Exact if a tuning keeps no state."""
+        due = [n for n in _TUNINGS if self.observations() < n <= self.observations() + rounds]
+        if due and not self._frame[slot.FADING]:
+            self._frame[slot.NEXT_TUNING] = due[-1]
 
     def _review(self) -> None:
         """Deal with the round just recorded, which is due a tuning or may be an outlier."""

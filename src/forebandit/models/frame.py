@@ -1,7 +1,7 @@
 """The frame: one flat array with a model's settings and the scaling of its contexts.
 
 Every array passed to compiled code costs as much as a small round's arithmetic, so these travel
-together. The slots below come first, then FEATURE_SLOTS values for each feature.
+together. The slots below come first, then FEATURE_SLOTS runs of a value for each feature.
 """
 
 import math
@@ -35,7 +35,7 @@ _ROUNDS_TO_SEE_A_CHANGE = 512
 
 def features(frame: Floats) -> Floats:
     """A view of the frame with a row for each feature."""
-    return frame[SLOTS:].reshape(-1, FEATURE_SLOTS)
+    return frame[SLOTS:].reshape(FEATURE_SLOTS, -1).T
 
 
 @inner
@@ -49,16 +49,16 @@ def in_range(x: Floats) -> bool:
 @inner
 def rescale(frame: Floats, x: Floats, z: Floats) -> None:
     """z = the context as the model sees it."""
-    knee, table, largest = frame[KNEE], frame[SLOTS:], 0.0
-    for i in range(len(x)):
-        at = FEATURE_SLOTS * i
-        z[i] = (x[i] - table[at + CENTRE]) * table[at + INVERSE_SCALE]
-        largest += abs(z[i]) > knee
-    for i in range(len(x) if largest else 0):
-        if abs(z[i]) > knee:
-            z[i] = math.copysign(knee + math.log1p(min(abs(z[i]) - knee, _FAR)), z[i])
-    for i in range(len(x)):
-        z[i] *= table[FEATURE_SLOTS * i + RELEVANCE]
+    n, knee, beyond = len(x), frame[KNEE], 0
+    centre, inverse = frame[SLOTS + CENTRE * n :], frame[SLOTS + INVERSE_SCALE * n :]
+    relevance = frame[SLOTS + RELEVANCE * n :]
+    for i in range(n):
+        scaled = (x[i] - centre[i]) * inverse[i]
+        z[i] = scaled * relevance[i]
+        beyond += abs(scaled) > knee
+    for i in range(n if beyond else 0):
+        if (excess := abs(x[i] - centre[i]) * inverse[i] - knee) > 0.0:
+            z[i] = math.copysign(knee + math.log1p(min(excess, _FAR)), z[i]) * relevance[i]
 
 
 def rescale_slopes(frame: Floats, x: Floats) -> Floats:
@@ -76,20 +76,21 @@ def record(
     entry = history[int(frame[SEEN]) % len(history)]
     entry[0], entry[1] = arm, reward
     frame[SEEN] += 1.0
-    table = frame[SLOTS:]
+    n = len(x)
+    centre, inverse = frame[SLOTS + CENTRE * n :], frame[SLOTS + INVERSE_SCALE * n :]
+    strain = frame[SLOTS + STRAIN * n :]
     for i in range(len(x)):
         entry[2 + i] = x[i]
-        at = FEATURE_SLOTS * i
-        offset = abs(x[i] - table[at + CENTRE])
-        if table[at + INVERSE_SCALE] == 0.0 and offset > 1.0 / LIMIT:
+        offset = abs(x[i] - centre[i])
+        if inverse[i] == 0.0 and offset > 1.0 / LIMIT:
             # It has been constant, so nothing learned so far depends on its scale.
-            table[at + INVERSE_SCALE] = 1.0 / offset
-        if offset * table[at + INVERSE_SCALE] > _FAR and frame[KNEE] < LIMIT:
-            table[at + STRAIN] += 1.0
-            if table[at + STRAIN] > 16.0:
+            inverse[i] = 1.0 / offset
+        if offset * inverse[i] > _FAR and frame[KNEE] < LIMIT:
+            strain[i] += 1.0
+            if strain[i] > 16.0:
                 frame[NEXT_TUNING] = min(frame[NEXT_TUNING], frame[SEEN] + _ROUNDS_TO_SEE_A_CHANGE)
-        elif offset > 0.0 and table[at + STRAIN] > 0.0:
-            table[at + STRAIN] -= 1.0
+        elif offset > 0.0 and strain[i] > 0.0:
+            strain[i] -= 1.0
     usual = abs(reward - tallies[arm, MIDDLE]) <= tallies[arm, REACH]
     return bool(usual and frame[SEEN] < frame[NEXT_TUNING])
 

@@ -62,10 +62,8 @@ def quadratic(symmetric: Floats, v: Floats, n: int) -> float:
 
 
 @inner
-def _coefficients(symmetric: Floats, i: int, j: int, n: int) -> tuple[float, float, float, float]:
+def _coefficients(symmetric: Floats, i: int, j: int) -> tuple[float, float, float, float]:
     """What multiplies vᵢvⱼ, ..., vᵢvⱼ₊₃ in vᵀ A v, each pair counted once."""
-    if i >= n:
-        return 0.0, 0.0, 0.0, 0.0
     a = row(symmetric, i)
     return (
         a[j] * (1 + (j < i)),
@@ -81,10 +79,16 @@ def add_quadratics(symmetric: Floats, v: Floats, n: int, out: Floats) -> None:
 
     A 4 × 4 tile of A stays in registers while the columns stream past.
     """
-    for i in range(0, n, 4):
+    for i in range(n - n % 4, n):
         for j in range(0, i + 1, 4):
-            a, b = _coefficients(symmetric, i, j, n), _coefficients(symmetric, i + 1, j, n)
-            c, d = _coefficients(symmetric, i + 2, j, n), _coefficients(symmetric, i + 3, j, n)
+            a, down, across = _coefficients(symmetric, i, j), v[i:], v[j:]
+            for r in range(len(out)):
+                p, q, s, t = across[0, r], across[1, r], across[2, r], across[3, r]
+                out[r] += down[0, r] * (a[0] * p + a[1] * q + a[2] * s + a[3] * t)
+    for i in range(0, n - 3, 4):
+        for j in range(0, i + 1, 4):
+            a, b = _coefficients(symmetric, i, j), _coefficients(symmetric, i + 1, j)
+            c, d = _coefficients(symmetric, i + 2, j), _coefficients(symmetric, i + 3, j)
             down, across = v[i:], v[j:]
             for r in range(len(out)):
                 p, q, s, t = across[0, r], across[1, r], across[2, r], across[3, r]

@@ -11,7 +11,8 @@ from forebandit.models.base import Gradient, Outlook, TunedModel
 from forebandit.models.linear_rounds import INTERCEPT_PRIOR
 from forebandit.state import saved
 
-_ROWS_AT_ONCE = 288  # with a power of two, the rows would collide in the cache
+_RATIOS = np.geomspace(0.1, 1e4, 21)[:, None]  # of the variance that slopes explain to the noise
+_ROWS_AT_ONCE = 136  # with a power of two, the rows would collide in the cache
 
 
 @saved("models.Linear")
@@ -37,7 +38,10 @@ class LinearModel(TunedModel):
 
     def score_many(self, contexts: Floats) -> Floats:
         beliefs = np.empty((len(contexts), *self.belief.shape))
-        phi, sums = np.zeros((self.width + 4, _ROWS_AT_ONCE)), np.empty((3, _ROWS_AT_ONCE))
+        space = np.zeros((self.width + 8) * _ROWS_AT_ONCE)
+        start = -space.ctypes.data % 64 // 8  # vector loads are twice as fast within a cache line
+        space = space[start : start - _ROWS_AT_ONCE].reshape(-1, _ROWS_AT_ONCE)
+        sums, phi = space[:3], space[3:]
         contexts = np.require(contexts, requirements=["C", "W"])
         rounds.score_rows(
             self._frame, self._tallies, self._arms, self._work, contexts, phi, sums, beliefs
@@ -46,6 +50,7 @@ class LinearModel(TunedModel):
 
     def learn_many(self, contexts: Floats, arms: Ints, rewards: Floats) -> None:
         contexts, done = np.require(contexts, requirements=["C", "W"]), 0
+        self._skip_tunings(len(arms))
         while done < len(arms):
             state = self._frame, self._tallies, self._arms, self._work, self._history
             done += rounds.learn_rows(*state, contexts[done:], arms[done:], rewards[done:]) + 1
@@ -98,7 +103,7 @@ class LinearModel(TunedModel):
                 spectra.append(spectrum.clip(1e-9))
                 loads.append((y @ basis) ** 2 if wide else (y @ design @ basis) ** 2 / spectra[-1])
                 within += y @ y
-        ratios = np.geomspace(0.1, 1e4, 21)[:, None] / max(self.width, 1)
+        ratios = _RATIOS / max(self.width, 1)
         stretch = ratios * np.concatenate([[], *spectra])
         explained = (stretch / (1.0 + stretch)) @ np.concatenate([[], *loads])
         # Three imagined rounds of pure noise keep a few lucky fits from ending exploration.

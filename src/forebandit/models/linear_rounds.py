@@ -82,8 +82,16 @@ def score_rows(
             arm = arms[a]
             for r in range(count):
                 means[r] = variances[r] = 0.0
-            for i in range(n):
-                add_scaled(means, arm[i], phi[i], count)
+            for i in range(0, n, 4):  # past the last weight, phi is zero
+                p, q, s, t, four = (
+                    arm[i],
+                    arm[i + 1],
+                    arm[min(i + 2, n)],
+                    arm[min(i + 3, n)],
+                    phi[i:],
+                )
+                for r in range(count):
+                    means[r] += p * four[0, r] + q * four[1, r] + s * four[2, r] + t * four[3, r]
             add_quadratics(arm[n:], phi, n, variances)
             kept = retained(frame, tallies[a, slot.STAMP])
             for r in range(count):

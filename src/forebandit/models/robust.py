@@ -12,14 +12,15 @@ _TINY = 1e-100
 
 def _median(values: Floats) -> Floats:
     """The upper median: a value that occurs, so that repeats of it deviate by exactly zero."""
-    return np.asarray(np.partition(values, len(values) // 2, axis=0)[len(values) // 2])
+    middle = values.shape[-1] // 2
+    return np.partition(values, middle)[..., middle]
 
 
 def _large(distances: Floats) -> Floats:
-    """For each column, about the 90th percentile of the distances that are not zero."""
-    moved = np.count_nonzero(distances, axis=0)
+    """For each row, about the 90th percentile of the distances that are not zero."""
+    moved = np.count_nonzero(distances, axis=1)
     rank = np.where(moved > 2, moved // 10 + 2, 1)
-    return np.asarray(np.sort(distances, axis=0)[-rank, np.arange(len(moved))])
+    return np.asarray(np.sort(distances)[np.arange(len(moved)), -rank])
 
 
 def feature_scales(contexts: Floats) -> tuple[Floats, Floats]:
@@ -27,10 +28,11 @@ def feature_scales(contexts: Floats) -> tuple[Floats, Floats]:
 
     Only values that differ from the median count, so a rare flag is not blown up.
     """
-    centre = _median(contexts)
-    distances = np.abs(contexts - centre)
-    capped = np.minimum(distances, 3.0 * _large(distances))
-    scale = np.sqrt((capped**2).sum(axis=0) / np.count_nonzero(distances, axis=0).clip(1))
+    features = contexts.T.copy()
+    centre = _median(features)
+    distances = np.abs(features - centre[:, None])
+    capped = np.minimum(distances, 3.0 * _large(distances)[:, None])
+    scale = np.sqrt(np.vecdot(capped, capped) / np.count_nonzero(distances, axis=1).clip(1))
     return centre, np.divide(1.0, scale, out=np.zeros_like(scale), where=scale > _TINY)
 
 
@@ -76,7 +78,7 @@ def _reach(arms: Ints, distances: Floats) -> float:
 
     They do when they are 3% of the rounds, or favour one arm beyond chance, as a jackpot does.
     """
-    reach = 4.0 * float(_large(distances[:, None])[0])
+    reach = 4.0 * float(_large(distances[None])[0])
     while (suspects := distances > reach).sum() >= 3:
         hits = np.bincount(arms[suspects])
         arm, total = hits.argmax(), int(hits.sum())

@@ -80,27 +80,21 @@ class Exp4(ExponentialWeights):
         return self._ledgers[None]
 
     def _read(self, x: Any) -> Reading:
-        shape = self._count, len(self.arms)
         rows = [self._ask(expert, x) for expert in self._experts] or x
+        width = len(self._listed if self._experts else self.arms)
         try:
-            advice = np.array(rows, np.float64)
+            advice = np.array(rows, np.float64, order="C")
         except (TypeError, ValueError):
             advice = np.empty(0)
-        if self._experts and advice.shape == (shape[0], len(self._listed)):
-            place = {arm: column for column, arm in enumerate(self._listed)}
-            columns = [place[arm] for arm in self.arms]
-        elif not self._experts and advice.shape == shape:
-            columns = list(range(shape[1]))
+        if advice.shape != (self._count, width):
+            raise InputError(f"the advice must be numbers, {self._count} experts by {width} arms")
+        if width == len(self.arms) and (not self._experts or tuple(self._listed) == self.arms):
+            advice = _confined(advice, self._all)
         else:
-            raise InputError(f"the advice must be numbers, {shape[0]} experts by {shape[1]} arms")
-        valid = (advice >= 0.0).all(axis=1) & (np.abs(advice.sum(axis=1) - 1.0) < 1e-3)
-        if not valid.all():
-            raise InputError(
-                f"expert {valid.argmin()} advised {advice[valid.argmin()].tolist()!r:.200}; "
-                "advice must be probabilities that add up to 1"
-            )
+            present = np.array([arm in self._indices for arm in self._listed], np.float64)
+            advice = _confined(advice, present).take([*map(self._listed.index, self.arms)], axis=1)
         learners = any(isinstance(expert, Policy) for expert in self._experts)
-        return copy.copy(x) if learners else None, self.arms, advice[:, columns]
+        return copy.copy(x) if learners else None, self.arms, advice
 
     def _ask(self, expert: Any, x: Any) -> list[float]:
         """An expert's probability for every arm that there has been."""
@@ -125,10 +119,9 @@ class Exp4(ExponentialWeights):
         return [*answer, *[0.0] * (len(self._listed) - len(answer))]
 
     def _sample(self, reading: Reading, excluded: Mask | None, uniforms: Floats, at: int) -> int:
-        allowed = np.ones(len(self.arms)) if excluded is None else (~excluded).astype(np.float64)
-        self._chances[:] = self.weights() @ _within(reading[2], allowed)
-        total = np.cumsum(self._chances)
-        return int(np.searchsorted(total, uniforms[at] * total[-1], side="right"))
+        advice = reading[2] if excluded is None else _confined(reading[2], 1.0 - excluded)
+        total = np.dot(self.weights(), advice, self._chances).cumsum()
+        return int(total.searchsorted(uniforms[at] * total[-1], "right"))
 
     def _charge(self, reading: Reading, index: int, reward: float, chance: float) -> None:
         (x, arms_then, advice), arm, ledger = reading, self.arms[index], self._ledgers[None]
@@ -138,19 +131,22 @@ class Exp4(ExponentialWeights):
         for learner in learners:
             learner.learn_one(x, arm, reward, chance)
         loss = book.charge(ledger, self._settings, index, reward, chance, False)
-        shares = _within(advice, np.ones(len(arms_then)))[:, arms_then.index(arm)]
-        ledger[-self._count :] += loss * shares
+        ledger[-self._count :] += loss * advice[:, arms_then.index(arm)]
 
     def _set_arms(self, names: tuple[Arm, ...]) -> None:
         super()._set_arms(names)
         self._listed = list(dict.fromkeys([*self._listed, *names]))
+        self._all = np.ones(len(names))
 
 
-def _within(advice: Floats, allowed: Floats) -> Floats:
-    """Advice confined to the allowed arms. An expert that wants none of them is indifferent."""
-    confined = advice * allowed
-    confined[confined.sum(axis=1) == 0.0] = allowed
-    return np.asarray(confined / confined.sum(axis=1, keepdims=True))
+def _confined(advice: Floats, allowed: Any) -> Floats:
+    confined = np.empty_like(advice)
+    if (faulty := book.confine(advice, allowed, confined)) >= 0:
+        raise InputError(
+            f"expert {faulty} advised {advice[faulty].tolist()!r:.200}; "
+            "advice must be probabilities that add up to 1"
+        )
+    return confined
 
 
 def _classify(classifier: Any, x: Any) -> dict[Any, float]:

@@ -11,8 +11,8 @@ import math
 import numpy as np
 
 from forebandit.arrays import Floats
-from forebandit.jit import direct, inner
-from forebandit.models.linalg import decay, scale
+from forebandit.jit import direct, inner, lean
+from forebandit.models.linalg import decay, dot, scale
 
 # The settings' slots. RATE is η if the horizon is known, and else η at the first round.
 ARMS, RATE, ANYTIME, IMPLICIT, KEPT, LOW, HIGH = range(7)
@@ -47,6 +47,25 @@ def weigh(ledger: Floats, settings: Floats, out: Floats, uniforms: Floats, at: i
         drawn = i if (left >= 0.0) & (out[i] > 0.0) else drawn
         left -= out[i]
     return drawn
+
+
+@lean
+def confine(advice: Floats, allowed: Floats, out: Floats) -> int:
+    """Rescale each expert's advice to the allowed arms; one that wants none is indifferent.
+
+    Returns the first expert whose advice is not a distribution, or −1.
+    """
+    arms = len(allowed)
+    for e in range(len(advice)):
+        wanted, least, total = dot(advice[e], allowed, arms), 0.0, 0.0
+        for a in range(arms):
+            least, total = min(least, advice[e, a]), total + advice[e, a]
+        if not (least >= 0.0 and abs(total - 1.0) < 1e-3):
+            return e
+        evenly = 0.0 if wanted else 1.0 / dot(allowed, allowed, arms)
+        for a in range(arms):
+            out[e, a] = allowed[a] * (advice[e, a] / wanted if wanted else evenly)
+    return -1
 
 
 @direct

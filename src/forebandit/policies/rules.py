@@ -24,11 +24,10 @@ def _pick(belief: Floats, rule: Floats, scales: Floats, normals: Floats) -> int:
         if mean[a] > -math.inf and std[a] < narrowest:
             narrowest = std[a]
     for a in range(len(mean)):
-        widened = widen * std[a] * math.sqrt(std[a] / (narrowest + 1e-300))
-        widest = min(0.5 * (best_seen - mean[a]), 1.2 * unit)
-        widest = noise if noise > widest else widest
-        widened = widest if widened > widest else widened
-        width = widened if widened > std[a] else std[a]
+        width = std[a]
+        if widen * widen * width > narrowest:
+            widest = max(noise, min(0.5 * (best_seen - mean[a]), 1.2 * unit))
+            width = max(width, min(widest, widen * width * math.sqrt(width / (narrowest + 1e-300))))
         mean[a] += optimism * width
         std[a] = spread * width
     stride, best, best_score, ties = 1 * (spread > 0.0), 0, -math.inf, 0
