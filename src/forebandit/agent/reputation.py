@@ -1,11 +1,14 @@
 """How good the expert has been, and so what to make of its next answer."""
 
+from collections import deque
+
 import numpy as np
 
 from forebandit.arrays import Floats
 from forebandit.state import saved
 
 _KEEP = 0.98  # per checked answer, so that an expert who changes is noticed
+_UNWEIGHED = 50
 _LONGEST_REST = 32
 _TRIAL = 5  # checked answers for which an expert who is not exact is a newcomer
 _RETRIAL = 168  # rounds without a query, after which a poor record no longer stops a priced one
@@ -30,6 +33,8 @@ class Reputation:
         self.failures = 0  # in a row
         self.rest_until = 0
         self._reliability = 1.0
+        # An expert who is always exact needs no regression, so the sums wait for a first miss.
+        self._unweighed: deque[tuple[Floats, Floats, Floats]] = deque(maxlen=_UNWEIGHED)
         self._count = 0.0
         self._origin = np.zeros(0)
         self._moments = np.zeros((0, 4, 4))
@@ -69,7 +74,15 @@ class Reputation:
 
     def check(self, forecast: Floats, answer: Floats, truth: Floats) -> None:
         """Learn from an answer whose truth has come."""
-        if not self.checked:
+        self.checked += 1
+        self._unweighed.append((forecast, answer, truth))
+        if self._weights is not None or answer.tolist() != truth.tolist():
+            while self._unweighed:
+                self._weigh(*self._unweighed.popleft())
+            self._fit()
+
+    def _weigh(self, forecast: Floats, answer: Floats, truth: Floats) -> None:
+        if not self._count:
             self._origin, self._moments = forecast, np.zeros((len(truth), 4, 4))
             self._typical = np.zeros(len(truth))
         terms = np.ones((len(truth), 4))
@@ -81,9 +94,6 @@ class Reputation:
         bound = _WILD**2 * self._typical + 1e-100
         terms *= np.sqrt(bound / (bound + terms[:, _NEWS] ** 2))[:, None]
         self._moments = _KEEP * self._moments + terms[:, :, None] * terms[:, None, :]
-        self.checked += 1
-        if self._weights is not None or (answer != truth).any():
-            self._fit()
 
     def _fit(self) -> None:
         moments, count, width = self._moments, self._count, len(self._moments)
