@@ -57,7 +57,8 @@ def rescale(frame: Floats, x: Floats, z: Floats) -> None:
         z[i] = scaled * relevance[i]
         beyond += abs(scaled) > knee
     for i in range(n if beyond else 0):
-        if (excess := abs(x[i] - centre[i]) * inverse[i] - knee) > 0.0:
+        excess = abs(x[i] - centre[i]) * inverse[i] - knee
+        if excess > 0.0:
             z[i] = math.copysign(knee + math.log1p(min(excess, _FAR)), z[i]) * relevance[i]
 
 

@@ -40,8 +40,8 @@ class LinearModel(TunedModel):
         beliefs = np.empty((len(contexts), *self.belief.shape))
         space = np.zeros((self.width + 8) * _ROWS_AT_ONCE)
         start = -space.ctypes.data % 64 // 8  # vector loads are twice as fast within a cache line
-        space = space[start : start - _ROWS_AT_ONCE].reshape(-1, _ROWS_AT_ONCE)
-        sums, phi = space[:3], space[3:]
+        rows = space[start : start - _ROWS_AT_ONCE].reshape(-1, _ROWS_AT_ONCE)
+        sums, phi = rows[:3], rows[3:]
         contexts = np.require(contexts, requirements=["C", "W"])
         rounds.score_rows(
             self._frame, self._tallies, self._arms, self._work, contexts, phi, sums, beliefs
