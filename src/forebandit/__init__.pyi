@@ -14,6 +14,7 @@ from .errors import InputError as InputError
 from .errors import MissingExtraError as MissingExtraError
 from .lab import Learning as Learning
 from .lab import evaluate as evaluate
+from .models import Estimate as Estimate
 from .models import kernels as kernels
 from .policies import Choice as Choice
 from .policies import Confidence as Confidence
