@@ -7,13 +7,12 @@ import itertools
 import json
 import secrets
 import socket
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
@@ -58,33 +57,26 @@ def _service(kind: str, folder: Path, short_location: str, long_location: str) -
     short = _journal(folder / "short", short_location, 10_000)
     long = _journal(folder / "long", long_location, 1_000_000)
     beside = "at 10,000"
-    starts = [[_start_up(config) for config in (long, short)] for _ in range(2)]
-    yield Row(f"{kind}: start-up at a million decisions", "s", *_pair(starts, beside), 1 / 1.2)
+    starts = np.min([[_start_up(config) for config in (long, short)] for _ in range(2)], axis=0)
+    yield Row(
+        f"{kind}: start-up at a million decisions", "s", starts[0], beside, starts[1], 1 / 1.2
+    )
     bare_command = [sys.executable, "-m", "benchmarks.live_bare", short_location, str(short.parent)]
     with _serving(short) as ours, _serving(long) as aged, _listening(bare_command) as bare:
-        loads = [[_load(port, 1) for port in (aged, ours, bare)] for _ in range(2)]
+        old, young, plain = _in_turns([aged, ours, bare])
         for name in ("p50", "p99"):
-            times = [[getattr(load, name) for load in each[:2]] for each in loads]
-            case = f"{kind}: {name} at a million decisions"
-            yield Row(case, "µs", *_pair(times, beside), 1 / 1.2 if name == "p50" else None)
-        yield from _beside_bare(f"{kind}: decisions, 1 client", [each[1:] for each in loads])
+            figures = getattr(old, name), beside, getattr(young, name)
+            yield Row(f"{kind}: {name} at a million decisions", "µs", *figures, 1 / 1.2)
+        yield from _beside_bare(f"{kind}: decisions, 1 client", young, plain)
         for outcomes, what in ((False, "decisions"), (True, "decisions and outcomes")):
-            loads = [[_load(port, 16, outcomes=outcomes, duration=2) for port in (ours, bare)]]
-            yield from _beside_bare(f"{kind}: {what}, 16 clients", loads)
+            loads = [_under_load(port, outcomes=outcomes) for port in (ours, bare)]
+            yield from _beside_bare(f"{kind}: {what}, 16 clients", *loads)
 
 
-def _pair(repeats: list[list[float]], beside: str) -> tuple[float, str, float]:
-    ours, theirs = map(statistics.median, zip(*repeats, strict=True))
-    return ours, beside, theirs
-
-
-def _beside_bare(case: str, repeats: list[list[Load]]) -> Iterator[Row]:
-    for name in Load._fields:
-        pair = _pair([[getattr(load, name) for load in each] for each in repeats], _BARE)
-        if name == "each":
-            yield Row(f"{case}, throughput", "µs a request", *pair, 0.5)
-        else:
-            yield Row(f"{case}, {name}", "µs", *pair)
+def _beside_bare(case: str, ours: Load, bare: Load) -> Iterator[Row]:
+    yield Row(f"{case}, throughput", "µs a request", ours.each, _BARE, bare.each, 0.5)
+    for name in ("p50", "p99", "slowest"):
+        yield Row(f"{case}, {name}", "µs", getattr(ours, name), _BARE, getattr(bare, name))
 
 
 def _agents(folder: Path) -> Iterator[Row]:
@@ -96,7 +88,7 @@ def _agents(folder: Path) -> Iterator[Row]:
         start = time.perf_counter()
         with _serving(config) as port:
             started = time.perf_counter() - start
-            load = _load(port, 16, count, outcomes=True, duration=2)
+            load = _under_load(port, count, outcomes=True)
         found[count] = started, load.each
         if count > 1:
             yield Row(f"{count:,} agents: start-up", "s", started, "1 agent", found[1][0])
@@ -217,10 +209,28 @@ def _answers(port: int) -> bool:
         return False
 
 
-def _load(
-    port: int, clients: int, agents: int = 1, outcomes: bool = False, duration: int = 1
-) -> Load:
-    command = ["wrk", "-t1", f"-c{clients}", f"-d{duration}", "-s", str(_HERE / "live_load.lua")]
+def _in_turns(ports: list[int], requests: int = 2_600) -> list[Load]:
+    """One client takes the servers in turn, so all meet the same noise. It spans a snapshot."""
+    rng, times = np.random.default_rng(0), np.empty((requests, len(ports)))
+    head = "POST /v1/agents/a0/decisions HTTP/1.1\r\nHost: localhost\r\n"
+    head += "Content-Type: application/json\r\nContent-Length: "
+    with ExitStack() as stack:
+        links = [stack.enter_context(socket.create_connection(("127.0.0.1", p))) for p in ports]
+        for row in times:
+            body = json.dumps({"id": secrets.token_hex(6), "context": rng.random(4).tolist()})
+            for index in rng.permutation(len(links)):
+                start, reply = time.perf_counter(), b""
+                links[index].sendall(f"{head}{len(body)}\r\n\r\n{body}".encode())
+                while not reply.endswith(b"}") and (more := links[index].recv(65_536)):
+                    reply += more
+                row[index] = (time.perf_counter() - start) * 1e6
+                if not reply.startswith(b"HTTP/1.1 200"):
+                    raise RuntimeError(reply)
+    return [Load(each.mean(), *np.percentile(each, [50, 99, 100])) for each in times.T]
+
+
+def _under_load(port: int, agents: int = 1, *, outcomes: bool) -> Load:
+    command = ["wrk", "-t1", "-c16", "-d2", "-s", str(_HERE / "live_load.lua")]
     command += [f"http://127.0.0.1:{port}", "--", str(agents), "outcomes" if outcomes else "none"]
     output = subprocess.check_output([*command, str(next(_seeds))], text=True)
     *times, errors = map(float, output.splitlines()[-1].split())

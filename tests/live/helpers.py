@@ -57,8 +57,9 @@ def replayed(deployment):
 def behaviour(replica, context=5.0):
     """Beliefs, accounts and the next choices, to the last bit."""
     agent = state.loads(state.dumps(replica)).agent
-    estimate = agent.estimate(context)
-    facts = [estimate.mean.tolist(), estimate.std.tolist(), agent.spent, agent.pending]
+    facts = [agent.spent, agent.pending]
+    if context is not None:
+        facts += [agent.estimate(context).mean.tolist(), agent.estimate(context).std.tolist()]
     for step in range(5):
         decision = agent.decide(id=f"next {step}")
         facts += [decision.arm, decision.probability, decision.queried]

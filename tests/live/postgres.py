@@ -63,7 +63,7 @@ class Postgres:
             connection.execute(statement)
 
     def _run(self, program: str, *arguments: str) -> None:
-        command = [Path(binaries() or "", program), *arguments]
+        command = [str(Path(binaries() or "", program)), *arguments]
         subprocess.run(
             command, cwd=self.folder, check=True, stdout=subprocess.DEVNULL, **self._user
         )

@@ -1,17 +1,37 @@
 """Every later release must open this database. Add a fixture for a new schema; replace none."""
 
 import gzip
+import shutil
+import tempfile
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 from forebandit import state
-from forebandit.live import DecisionRequest, Deployment, Outcome, read_decisions
+from forebandit.live import DecisionRequest, Deployment, Outcome, read_decisions, store
 from forebandit.live.journal import Journal
 from forebandit.live.tick import tick
 from tests.live.helpers import entries, execute, hour
 
 STORED = Path(__file__).with_name("stored")
+
+
+def write_fixture():
+    """How 0001.db.gz was made, from 0001.toml."""
+    with tempfile.TemporaryDirectory() as folder, mock.patch.object(store, "SNAPSHOT_EVERY", 35):
+        with Deployment(shutil.copy(STORED / "0001.toml", folder)) as deployment:
+            vms, web = deployment.start(), deployment.start("web")
+            for n in range(40):
+                outcome = Outcome(context=2.0 + n % 6, cost=1 + n % 6 / 4 if n else None)
+                tick(vms, at=hour(n), outcome=outcome, apply=True)
+                context = {"day": ["monday", "sunday"][n % 2], "size": n % 3}
+                record = web.decide(DecisionRequest(id=f"d{n}", context=context))
+                web.observe(record.id, Outcome(reward=float(record.arm == "ab"[n % 2])))
+            vms.pin("large")
+            execute(deployment, "VACUUM")
+        content = Path(folder, "forebandit.db").read_bytes()
+    (STORED / "0001.db.gz").write_bytes(gzip.compress(content, mtime=0))
 
 
 @pytest.fixture

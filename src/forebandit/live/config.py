@@ -46,8 +46,10 @@ class Config:
 
 def read_config(path: str | os.PathLike[str]) -> Config:
     try:
-        with open(path, "rb") as file:
+        with open(path, encoding="utf-8-sig") as file:
             content = file.read(MAX_BYTES + 1)
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text, as TOML must be; save it as UTF-8") from None
     except OSError as error:
         raise InputError(
             f"cannot read {path}: {error.strerror}; run forebandit init, or name it with --config"
@@ -55,9 +57,7 @@ def read_config(path: str | os.PathLike[str]) -> Config:
     if len(content) > MAX_BYTES:
         raise InputError(f"{path} is over {MAX_BYTES >> 20} MiB, the limit for a config")
     try:
-        return parse_config(content.decode("utf-8-sig"), Path(path).absolute().parent)
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text, as TOML must be; save it as UTF-8") from None
+        return parse_config(content, Path(path).absolute().parent)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
@@ -71,7 +71,10 @@ def parse_config(text: str, folder: Path) -> Config:
         first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
         raise InputError(printable(_explain(first))) from None
     except ValueError as error:
-        raise InputError(f"it is not valid TOML: {error}; text needs straight quotes") from None
+        raise InputError(
+            f"it is not valid TOML: {error}; look there for missing or curly quotes, "
+            "a no-break space or a stray line"
+        ) from None
     except RecursionError:
         raise InputError("it is nested too deeply to be a config") from None
     for name in file.agents:

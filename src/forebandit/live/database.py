@@ -157,9 +157,11 @@ def _set_up_sqlite(connection: sqlite3.Connection, _: object) -> None:
 
 def _set_up_postgres(connection: Any, _: object) -> None:
     # The idle limit frees the lock of a process that froze, or whose machine vanished.
+    # Every query of ours is an index look-up, so each is planned once, even on an empty table.
     connection.execute(
         f"SET lock_timeout = '{LOCK_SECONDS}s'; SET idle_in_transaction_session_timeout = '120s';"
         "SET default_transaction_isolation = 'read committed';"
+        "SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off;"
         "SELECT set_config('synchronous_commit', 'on', false)"
         " WHERE current_setting('synchronous_commit') = 'off'"
     )

@@ -11,18 +11,21 @@ from pydantic_core import from_json, to_json
 from forebandit.live.config import read_config
 from forebandit.live.database import Database
 from forebandit.live.records import Entry, Record, gather
-from forebandit.live.tables import journal, snapshots
+from forebandit.live.tables import DECISION_KEY, journal, snapshots
 
 PAGE = 500
 
 # Built once: building a statement costs more than running it.
 _c = journal.c
-_ENTRIES = sa.select(_c.seq, _c.time, _c.kind, _c.decision, _c.body).where(
-    _c.agent == sa.bindparam("agent")
-)
+_key = sa.literal_column(DECISION_KEY, sa.Text)
+_ANY = sa.select(_c.seq, _c.time, _c.kind, _c.decision, _c.body)
+_ENTRIES = _ANY.where(_c.agent == sa.bindparam("agent"))
 _FROM = _ENTRIES.where(_c.seq >= sa.bindparam("seq")).order_by(_c.seq).limit(PAGE)
-_ABOUT_ONE = _ENTRIES.where(_c.decision == sa.bindparam("id"))
-_ABOUT = _ENTRIES.where(_c.decision.in_(sa.bindparam("ids", expanding=True)))
+_ABOUT = _ANY.where(_key.in_(sa.bindparam("keys", expanding=True)))
+_TAIL_AND_ONE = sa.union_all(
+    _ENTRIES.where(_c.seq.between(sa.bindparam("seq"), sa.bindparam("next"))),
+    _ANY.where(_key == sa.bindparam("key")),
+)
 _APPEND = journal.insert()
 _OURS = snapshots.c.agent == sa.bindparam("agent")
 _SNAPSHOT = sa.select(snapshots.c.state).where(_OURS).order_by(snapshots.c.seq.desc()).limit(1)
@@ -43,13 +46,19 @@ class Journal:
 
     def records(self, ids: Collection[str]) -> dict[str, Record]:
         """Those of the decisions `ids` that exist."""
-        if len(ids) == 1:
-            return gather(sorted(self._select(_ABOUT_ONE, id=next(iter(ids)))), {})
         records: dict[str, Record] = {}
-        remaining = iter(set(ids))
+        remaining = iter({f"{self._agent}/{id}" for id in ids})
         while page := list(islice(remaining, PAGE)):
-            gather(sorted(self._select(_ABOUT, ids=page)), records)
+            gather(sorted(self._select(_ABOUT, keys=page)), records)
         return records
+
+    def records_if_last(self, seq: int, time: float, id: str | None) -> dict[str, Record] | None:
+        """`records([id])` if the journal still ends with this entry, else None. One round trip."""
+        rows = self._select(_TAIL_AND_ONE, seq=seq, next=seq + 1, key=f"{self._agent}/{id or ''}")
+        found = {entry.seq: entry for entry in rows}
+        if max(found, default=0) != seq or seq not in found or found[seq].time != time:
+            return None
+        return gather(sorted(entry for entry in found.values() if entry.decision == id), {})
 
     def decision_ids(self, *, after: int = 0, limit: int = PAGE, newest: bool = False) -> list[str]:
         """The first `limit` decisions past entry `after`, or the newest; oldest first."""
@@ -81,6 +90,10 @@ class Journal:
     def snapshot(self) -> bytes | None:
         state: bytes | None = self._connection.scalar(_SNAPSHOT, {"agent": self._agent})
         return state
+
+    def snapshot_seq(self) -> int:
+        newest = sa.select(sa.func.max(snapshots.c.seq)).where(_OURS)
+        return self._connection.scalar(newest, {"agent": self._agent}) or 0
 
     def replace_snapshot(self, seq: int, state: bytes) -> None:
         self._connection.execute(snapshots.delete().where(snapshots.c.agent == self._agent))

@@ -6,13 +6,14 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import chain, islice
 from typing import Any, TypeVar
 
 from forebandit import state
 from forebandit.errors import InputError
 from forebandit.live.database import Database
 from forebandit.live.errors import StorageError
-from forebandit.live.journal import Journal
+from forebandit.live.journal import PAGE, Journal
 from forebandit.live.records import Entry
 from forebandit.live.replica import Replica
 from forebandit.live.transaction import Transaction
@@ -79,8 +80,7 @@ class Store:
                     self._replica = self._catch_up(Journal(connection, self._name))
             with self._database.writing(self._name) as connection:
                 journal = Journal(connection, self._name)
-                transaction = Transaction(self._catch_up(journal), journal)
-                transaction.fetch({id for job in jobs for id in job.ids})
+                transaction = self._open(journal, {id for job in jobs for id in job.ids})
                 for spoiled_by in jobs:
                     outcomes.append(_attempt(spoiled_by, transaction))
                 spoiled_by = None
@@ -97,15 +97,26 @@ class Store:
         for announce in outcomes:
             announce()
 
+    def _open(self, journal: Journal, ids: set[str]) -> Transaction:
+        """Takes the replica, as `_catch_up` does."""
+        if (replica := self._replica) is not None and len(ids) <= 1:
+            records = journal.records_if_last(replica.seq, replica.time, min(ids, default=None))
+            if records is not None:  # the usual case: nobody else has written
+                self._replica = None
+                return Transaction(replica, journal, ids, records)
+        return Transaction(self._catch_up(journal), journal, ids, journal.records(ids))
+
     def _catch_up(self, journal: Journal) -> Replica:
         """Takes the replica: it is ours again only when the caller has succeeded."""
         replica, self._replica = self._replica, None
-        if replica is not None:
+        if replica is not None and replica.seq:
             entries = journal.entries(replica.seq)
-            last = next(entries, None) if replica.seq else None
+            page = list(islice(entries, PAGE))
             # Our last entry is gone if the database was restored, or failed over to a laggard.
-            if not replica.seq or (last and (last.seq, last.time) == (replica.seq, replica.time)):
-                return self._replayed(replica, entries)
+            intact = page and (page[0].seq, page[0].time) == (replica.seq, replica.time)
+            far_behind = len(page) == PAGE and journal.snapshot_seq() > page[-1].seq
+            if intact and not far_behind:
+                return self._replayed(replica, chain(page[1:], entries))
         replica = self._from_snapshot(journal)
         self._snapshot_seq = replica.seq
         return self._replayed(replica, journal.entries(replica.seq + 1))

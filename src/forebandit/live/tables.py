@@ -5,6 +5,10 @@ import sqlalchemy as sa
 REVISION = "0001"
 VERSION_TABLE = "forebandit_version"
 
+# Decisions are found by this and not by two columns. Given `agent` alone to match, a planner that
+# has only seen a short journal may take the primary key, and so read all of the agent's entries.
+DECISION_KEY = "(agent || '/' || decision)"
+
 metadata = sa.MetaData()
 
 # Append-only. `seq` counts from 1 for each agent, without holes.
@@ -17,7 +21,7 @@ journal = sa.Table(
     sa.Column("kind", sa.Text, nullable=False),
     sa.Column("decision", sa.Text),
     sa.Column("body", sa.Text, nullable=False),
-    sa.Index("forebandit_journal_decision", "agent", "decision", "seq"),
+    sa.Index("forebandit_journal_decision", sa.text(DECISION_KEY)),
 )
 
 # The state after entry `seq`. It can always be rebuilt from the journal.

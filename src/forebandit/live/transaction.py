@@ -17,21 +17,19 @@ ASKER_DIED = "the process that asked it stopped"
 
 
 class Transaction:
-    def __init__(self, replica: Replica, journal: Journal) -> None:
+    def __init__(
+        self, replica: Replica, journal: Journal, ids: Collection[str], records: dict[str, Record]
+    ) -> None:
+        """`records` are those of `ids` that exist. Others are read when they are wanted."""
         self.replica = replica
         self.entries: list[Entry] = []
         self._journal = journal
-        self._records: dict[str, Record] = {}
-        self._fetched: set[str] = set()
-
-    def fetch(self, ids: Collection[str]) -> None:
-        """Read many records in one query, ahead of `record`."""
-        if new := set(ids) - self._fetched:
-            self._records |= self._journal.records(new)
-            self._fetched |= new
+        self._records, self._fetched = records, set(ids)
 
     def record(self, id: str) -> Record | None:
-        self.fetch([id])
+        if id not in self._fetched:
+            self._records |= self._journal.records([id])
+            self._fetched.add(id)
         return self._records.get(id)
 
     def write(self, kind: Kind, id: str | None, body: dict[str, Any]) -> None:

@@ -18,7 +18,7 @@ def upgrade() -> None:
         sa.Column("body", sa.Text, nullable=False),
     )
     op.create_index(
-        "forebandit_journal_decision", "forebandit_journal", ["agent", "decision", "seq"]
+        "forebandit_journal_decision", "forebandit_journal", [sa.text("(agent || '/' || decision)")]
     )
     op.create_table(
         "forebandit_snapshots",
