@@ -105,3 +105,13 @@ def test_a_wide_forecast_chooses_the_safe_arm_where_its_centre_would_not():
 
     assert share_safe() > 0.9
     assert share_safe(paper=True) < 0.3
+
+
+@pytest.mark.parametrize("first", ["x", {"day": "x"}, {"load": 1.0}])
+@pytest.mark.parametrize("other", [5.0, [5.0]])
+def test_bare_numbers_are_refused_among_labels_and_named_fields(first, other):
+    agent = fb.Agent(ARMS)
+    agent.decide(context=first)
+    with pytest.raises(fb.InputError, match="keep to that form"):
+        agent.decide(context=other)
+    assert agent.decide(context=first).context == first

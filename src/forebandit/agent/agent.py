@@ -219,7 +219,9 @@ class Agent(Learner):
         lenient = self._beliefs is not None and self._form.width is not None
         try:
             if answer is not None:
-                vector = self._form.encode(answer) if lenient else self._checked(answer)
+                vector = (
+                    self._form.encode(answer, unnamed=True) if lenient else self._checked(answer)
+                )
         except InputError as error:
             failure = f"its answer was not a context: {error}"
             _log.warning("the expert failed in round %d: %r", plan.step, failure)

@@ -6,6 +6,7 @@ import numpy as np
 
 from forebandit.arrays import Floats
 from forebandit.contexts import Encoder, named_fields
+from forebandit.errors import InputError
 from forebandit.state import saved
 
 _TEXT = "text"  # the field that holds a context which is one bare label
@@ -30,16 +31,21 @@ class Form:
         """Whether what lies between two contexts may be no context, so that none is forecast."""
         return self._encoder.categorical or self._shape is not None
 
-    def encode(self, x: Any) -> Floats:
-        """Changes nothing."""
-        return self._encoder.encode(float(x) if isinstance(x, float) else self._wrapped(x))
+    def encode(self, x: Any, unnamed: bool = False) -> Floats:
+        """Changes nothing. With `unnamed`, numbers in the order of numeric fields will do."""
+        x, fields = float(x) if isinstance(x, float) else self._wrapped(x), self._encoder.fields
+        if fields is not None and named_fields(x) is None and (self.discrete or not unnamed):
+            form = "were labels" if self._bare else f"had the fields {list(fields)!r:.200}"
+            raise InputError(f"earlier contexts {form}; keep to that form, not {x!r:.60}")
+        return self._encoder.encode(x)
 
     def learn(self, x: Any, encoded: Floats) -> Floats:
         """Keep the form of `x` and any new levels in it. `encoded` is what `encode` gave."""
         if self._encoder.width is not None and not self._encoder.categorical:
             return encoded
-        self._bare = isinstance(x, str)
-        self._shape = np.shape(x) if self._is_matrix(x) else None
+        if self._encoder.width is None:
+            self._bare = isinstance(x, str)
+            self._shape = np.shape(x) if self._is_matrix(x) else None
         return self._encoder.learn(self._wrapped(x))
 
     def decode(self, vector: Floats) -> Any:
