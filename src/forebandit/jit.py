@@ -1,14 +1,16 @@
 """The one way that functions are compiled: cached on disk, and announced when it happens."""
 
+import contextlib
 import functools
 import hashlib
+import pickle
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.dispatcher import Dispatcher
 from numba.core.extending import _Intrinsic
 
@@ -25,33 +27,57 @@ _OPTIONS: dict[str, Any] = {
 
 @functools.cache
 def _source_digest(module_name: str) -> str:
-    """Covers the modules whose compiled functions this one calls, which Numba's stamp does not."""
+    """Covers this file and the modules whose compiled code it calls, unlike Numba's stamp."""
     module = sys.modules[module_name]
     compiled_kinds = Dispatcher, _Intrinsic
     callees = {v.__module__ for v in vars(module).values() if isinstance(v, compiled_kinds)}
     others = "".join(_source_digest(name) for name in sorted(callees - {module_name}))
-    return hashlib.sha256(Path(str(module.__file__)).read_bytes() + others.encode()).hexdigest()
+    source = Path(str(module.__file__)).read_bytes() + Path(__file__).read_bytes()
+    return hashlib.sha256(source + others.encode()).hexdigest()
 
 
 @functools.cache
-def _announce() -> None:
-    print("forebandit: compiling for this machine; this happens once.", file=sys.stderr)
+def _announce(message: str) -> None:
+    print(f"forebandit: {message}", file=sys.stderr)
+
+
+class _Files(IndexDataCacheFile):  # type: ignore[misc]
+    """A file for each key. Numba's shared index can give one process the code of another's key."""
+
+    def _name(self, key: Any) -> str:
+        digest = hashlib.sha256(f"{numba.__version__} {key}".encode()).hexdigest()
+        return str(self._data_name(int(digest[:16], 16)))
+
+    def save(self, key: Any, data: Any) -> None:
+        with contextlib.suppress(OSError):  # a full disk must not stop a decision
+            self._save_data(self._name(key), data)
+
+    def load(self, key: Any) -> Any:
+        with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
+            return self._load_data(self._name(key))
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]
+    def __init__(self, function: Function) -> None:
+        super().__init__(function)
+        self._cache_file = _Files(self.cache_path, self._impl.filename_base, None)
+
     def _index_key(self, sig: Any, codegen: Any) -> Any:
-        return super()._index_key(sig, codegen), _source_digest(self._py_func.__module__)
+        return sig, codegen.magic_tuple(), _source_digest(self._py_func.__module__)
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         found = super().load_overload(sig, target_context)
         if found is None:
-            _announce()
+            _announce("compiling what this needs; later runs will reuse it")
         return found
 
 
 def _cached(function: Function, **options: bool) -> Function:
     dispatcher = numba.njit(**_OPTIONS, **options)(function)
-    dispatcher._cache = _Cache(function)
+    try:
+        dispatcher._cache = _Cache(function)
+    except RuntimeError:
+        _announce("no folder can keep compiled code, so every run compiles; set NUMBA_CACHE_DIR")
     return cast(Function, dispatcher)
 
 
