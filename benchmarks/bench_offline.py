@@ -17,7 +17,7 @@ import forebandit as fb
 from benchmarks.harness import Row, seconds
 from benchmarks.simulated_logs import SETS, World, bias_in_errors, coverage, trials
 from forebandit.live import DecisionRequest, Deployment, Outcome, read_decisions
-from forebandit.sources.logs import write_log
+from forebandit.sources.logs.write import export
 
 MILLION, ARMS, WIDTH = 1_000_000, 5, 10
 
@@ -88,8 +88,8 @@ def _speed(folder: Path) -> Iterator[Row]:
     log, judged = _as_vw(frame, folder / "a.vw"), _as_vw(frame, folder / "judged.vw", True)
     part = _as_vw(frame.head(MILLION // 10), folder / "part.vw")
     _evaluate(part)
-    ours, theirs = seconds(partial(_evaluate, log)), _vw(peer[3:], judged)
-    yield Row("evaluate, 1M rows of VW text, library", "s", ours, peer, theirs, 2.0)
+    ours, in_process = seconds(partial(_evaluate, log), 5), _vw(peer[3:], judged)
+    yield Row("evaluate, 1M rows of VW text, library", "s", ours, peer, in_process, 2.0)
     ours = _command("forebandit", "evaluate", log, "--json")
     theirs = _command("vowpalwabbit", *peer.split()[1:], "--quiet", "-d", judged)
     yield Row("evaluate, 1M rows of VW text, command with start-up", "s", ours, peer, theirs)
@@ -104,10 +104,9 @@ def _speed(folder: Path) -> Iterator[Row]:
 
     frame.write_csv(folder / "a.csv")
     frame.write_parquet(folder / "a.parquet")
-    theirs = _vw(peer[3:], judged)
     for name, source in (("CSV", folder / "a.csv"), ("Parquet", folder / "a.parquet")):
         ours = seconds(partial(_evaluate, source))
-        yield Row(f"evaluate, 1M rows of {name}", "s", ours, f"{peer}, text", theirs)
+        yield Row(f"evaluate, 1M rows of {name}", "s", ours, f"{peer}, text", in_process)
     frame = frame.head(MILLION // 10)
     frame.write_ndjson(folder / "a.jsonl")
     ours = seconds(partial(_evaluate, folder / "a.jsonl"))
@@ -164,14 +163,14 @@ def _export(folder: Path, count: int = 3000) -> Iterator[Row]:
             runner.batch([(i, Outcome(cost=rng.random())) for i in ids], [])
     theirs = seconds(lambda: list(read_decisions(config)))
     for form in ("csv", "vw", "dsjson"):
-        ours = seconds(lambda: write_log(read_decisions(config), folder / "out", form))  # noqa: B023
+        ours = seconds(lambda: export(read_decisions(config), form))  # noqa: B023
         yield Row(
             f"export {form}", "µs a row", 1e6 * ours / count, "reading only", 1e6 * theirs / count
         )
 
 
-def _sweep(count: int = 40) -> Iterator[Row]:
-    """Forty services, each with a month of hours, at the default five seeds."""
+def _sweep(count: int = 60) -> Iterator[Row]:
+    """Sixty services, each with a month of hours, at the default five seeds."""
     traces = {f"service {n}": fb.lab.generated_load(seed=n) for n in range(count)}
     fleet, times = fb.vm.Fleet(fb.vm.C4, per_vcpu=25), []
     fb.lab.sweep({"first": traces["service 0"]}, fleet, seeds=1)
