@@ -2,7 +2,6 @@ import pytest
 
 from forebandit import InputError
 from forebandit.sources import read_catalogue
-from forebandit.sources.tables import read_table
 from forebandit.vm import InstanceType
 
 EXPORT = """\
@@ -101,9 +100,3 @@ def test_names_stay_as_they_are(save):
     path = save("name,vcpus,price\n" + "".join(f"{name},2,1\n" for name in odd))
     assert names(read_catalogue(path)) == odd
     assert names(read_catalogue(path, types="[bold]*")) == odd[2:]
-
-
-def test_read_table_keeps_text_and_an_unnamed_column(save):
-    frame = read_table(save("Log of May\n\n,arm,reward\n0, a ,007\n\n1,NA,\n"))
-    assert frame.columns == ["column 1", "arm", "reward"]
-    assert frame.rows() == [("0", "a", "007"), ("1", "NA", None)]

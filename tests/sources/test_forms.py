@@ -225,3 +225,9 @@ def test_numbers_and_names_survive_any_dialect(tmp_path_factory, values, sep, en
     path.write_bytes(table(sep=sep, end=end, header=("time", name), points=points).encode(encoding))
     trace = read_trace(path, decimal_comma=False)
     assert (trace.name, trace.values.tolist()) == (name, values)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("name", ["Größe €", "é", "µs – p95", "<meta charset='koi8-r'> é"])
+def test_names_survive_each_encoding(read, name, encoding):
+    assert read(f"time,{name}\n2024-05-01 00:00,1\n".encode(encoding)).name == name

@@ -11,7 +11,7 @@ from forebandit.arrays import Mask
 from forebandit.errors import InputError, finite
 from forebandit.sources import catalogue_columns as columns
 from forebandit.sources.column import Column, is_blank
-from forebandit.sources.content import FilePath, name_of, read_bytes
+from forebandit.sources.content import FilePath, name_of, read_content
 from forebandit.sources.samples import matches
 from forebandit.sources.tables import Table, load_table
 from forebandit.sources.text import counted, listed, quoted
@@ -112,7 +112,7 @@ def read_catalogue(
 
 def _named_rows(path: FilePath) -> tuple[Table, Column, pl.Series]:
     """The table, its types' names, and which rows those are: not blank ones, nor totals."""
-    table = load_table(read_bytes(path), name_of(path))
+    table = load_table(read_content(path), name_of(path))
     if table.frame.height > MAX_ROWS:
         raise InputError(f"{table.source} is over the limit of {MAX_ROWS:,} rows; keep one region")
     column = table.column(columns.need_column(table, columns.NAME, "name"))

@@ -1,11 +1,10 @@
 """A file's bytes, and its text as UTF-8."""
 
+import codecs
 import os
 import stat
 import sys
 from typing import BinaryIO, TypeAlias
-
-import charset_normalizer
 
 from forebandit.errors import InputError
 from forebandit.sources.text import printable
@@ -13,11 +12,21 @@ from forebandit.sources.text import printable
 FilePath: TypeAlias = str | os.PathLike[str]
 
 MAX_BYTES = 1_000_000_000
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+WORKBOOK, PARQUET = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"), b"PAR1"  # how those files begin
 
 
 def name_of(path: FilePath) -> str:
     return "standard input" if path == "-" else printable(os.fspath(path))
+
+
+def is_binary(data: bytes) -> bool:
+    return data.startswith((*WORKBOOK, PARQUET))
+
+
+def read_content(path: FilePath) -> bytes:
+    """A workbook or a Parquet file as it is, and anything else as UTF-8."""
+    data = read_bytes(path)
+    return data if is_binary(data) else to_utf8(data, name_of(path))
 
 
 def read_bytes(path: FilePath) -> bytes:
@@ -47,12 +56,12 @@ def _read(file: BinaryIO, path: FilePath) -> bytes:
 
 def to_utf8(data: bytes, source: str) -> bytes:
     """Text saved as UTF-8, UTF-16 or Windows-1252, in UTF-8 without a byte-order mark."""
-    data = data.removeprefix(b"\xef\xbb\xbf")
-    if not data.isascii():
-        # Tables look like noise to the detector's ranking, so the first encoding that fits wins.
-        fits = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=100)
-        match = min(fits, key=lambda fit: _ENCODINGS.index(fit.encoding), default=None)
-        data = b"\0" if match is None else str(match).encode()
+    data = data.removeprefix(codecs.BOM_UTF8)
+    if not data.isascii():  # which needs no conversion, and is what large exports are
+        from bs4.dammit import UnicodeDammit
+
+        text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup
+        data = (text or "").encode(errors="replace")
     if b"\0" in data:
         raise InputError(
             f"{source} is not text in UTF-8, UTF-16 or Windows-1252, nor xlsx or Parquet; "

@@ -4,10 +4,10 @@ import re
 from datetime import datetime, timedelta
 
 from forebandit.errors import InputError
-from forebandit.sources.content import FilePath, name_of, read_bytes, to_utf8
+from forebandit.sources.content import FilePath, name_of, read_content
 from forebandit.sources.grid import Grid
 from forebandit.sources.spans import HOUR, parse_duration, parse_instant, parse_zone
-from forebandit.sources.tables import is_binary, load_table
+from forebandit.sources.tables import load_table
 from forebandit.sources.tabular import Hints, table_samples
 from forebandit.sources.trace import Trace
 
@@ -64,18 +64,16 @@ def read_trace(
         None if start is None else parse_instant(start, "--start", zone),
     )
     source = name_of(path)
-    data = read_bytes(path)
-    if not is_binary(data):
-        data = to_utf8(data, source)
-        if re.match(rb'\s*(//.*\s+)?(\{\s*["}]|\[\s*[][{])', data):
-            from forebandit.sources.replies import reply_samples
+    data = read_content(path)
+    if re.match(rb'\s*(//.*\s+)?(\{\s*["}]|\[\s*[][{])', data):
+        from forebandit.sources.replies import reply_samples
 
-            if time_column or interval or start or sheet:
-                raise InputError(
-                    f"{source} is a saved reply; "
-                    "leave out --time-column, --interval, --start and --sheet"
-                )
-            return grid.fill(reply_samples(data, source, column))
+        if time_column or interval or start or sheet:
+            raise InputError(
+                f"{source} is a saved reply; "
+                "leave out --time-column, --interval, --start and --sheet"
+            )
+        return grid.fill(reply_samples(data, source, column))
     table = load_table(data, source, sheet)
     del data  # a large file would otherwise be held twice
     samples = table_samples(table, hints)

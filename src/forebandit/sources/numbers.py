@@ -23,12 +23,6 @@ _SAMPLE = 1000
 _FLAGS = "pass --decimal-point if this file writes a half as 0.5, or --decimal-comma if as 0,5"
 
 
-def to_numbers(cells: pl.Series, source: str = "the table") -> Floats:
-    """A column of `read_table` as numbers, with NaN for the missing ones."""
-    rows = pl.int_range(2, len(cells) + 2, eager=True)
-    return read_numbers(Column(cells, rows, source))[0]
-
-
 def looks_numeric(cells: pl.Series) -> bool:
     """Whether most of the cells that hold anything hold numbers, judged on a spread of them."""
     if cells.dtype != pl.String:

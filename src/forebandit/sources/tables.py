@@ -12,7 +12,7 @@ import polars as pl
 
 from forebandit.errors import InputError
 from forebandit.sources.column import Column, stripped
-from forebandit.sources.content import FilePath, name_of, read_bytes, to_utf8
+from forebandit.sources.content import PARQUET, WORKBOOK
 from forebandit.sources.layout import TOP_ROWS, Layout, find_layout
 from forebandit.sources.text import folded, listed, quoted
 
@@ -25,7 +25,6 @@ _SEPARATORS = {
     "\t": "TSV",
     "|": "text with | between cells",
 }
-_WORKBOOK, _PARQUET = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"), b"PAR1"
 _DECIMAL_COMMAS = re.compile(r"[^\W\d][^,;\t|\n]*(\n+-?[\d.]+(,\d+)?)+\s*")
 
 
@@ -56,30 +55,19 @@ class Table:
         )
 
 
-def read_table(path: FilePath, *, sheet: str | None = None) -> pl.DataFrame:
-    """A table without its titles and blank rows. Cells of text files stay text, stripped."""
-    frame = load_table(read_bytes(path), name_of(path), sheet).frame
-    frame = frame.with_columns(stripped(cells) for cells in frame if cells.dtype == pl.String)
-    return frame.filter(pl.any_horizontal(pl.all().is_not_null()))
-
-
-def is_binary(data: bytes) -> bool:
-    return data.startswith((*_WORKBOOK, _PARQUET))
-
-
 def load_table(data: bytes, source: str, sheet: str | None = None) -> Table:
-    """The table in a file's bytes. The content tells the form; the file's name plays no part."""
-    if data.startswith(_WORKBOOK):
+    """The table in what `read_content` gives. That tells the form; the name plays no part."""
+    if data.startswith(WORKBOOK):
         from forebandit.sources.workbooks import read_sheet
 
         frame, first_row, name = read_sheet(data, source, sheet)
         table = Table(frame, source, f"workbook, sheet {name}", first_row)
     elif sheet is not None:
         raise InputError(f"{source} is not a workbook; leave out --sheet")
-    elif data.startswith(_PARQUET):
+    elif data.startswith(PARQUET):
         table = Table(_read_parquet(data, source), source, "Parquet")
     else:
-        table = _read_delimited(to_utf8(data, source), source)
+        table = _read_delimited(data, source)
     # Polars would take a heading such as * or ^a.*$ for a pattern; a trailing space stops that.
     table.frame.columns = [
         re.sub(r"(?s)^(\*|\^.*\$)$", r"\1 ", name) for name in table.frame.columns

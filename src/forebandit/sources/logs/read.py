@@ -87,9 +87,9 @@ def _read_file(file: IO[bytes], name: str, options: _Options) -> Log:
     if form := _sparse_format(head):  # these are streamed, so they have no limit of size
         return _read_sparse(form, _chunks(head, file), options)
 
-    from forebandit.sources.content import MAX_BYTES, to_utf8
+    from forebandit.sources.content import MAX_BYTES, is_binary, to_utf8
     from forebandit.sources.logs.frames import json_table, parquet_table
-    from forebandit.sources.tables import is_binary, load_table
+    from forebandit.sources.tables import load_table
 
     if len(data := head + file.read(MAX_BYTES)) > MAX_BYTES:
         raise InputError(f"it is over the limit of {MAX_BYTES // 10**6:,} MB; save it as Parquet")
