@@ -45,6 +45,13 @@ CODES = "time,code,hits\n" + "".join(
 TURNS = "time,who,load\n" + "".join(
     f"2024-05-01 0{hour}:0{at},{who},{at}\n" for hour in range(6) for at, who in enumerate("ab")
 )
+
+
+def rare(usual, other):
+    rows = [f"{3600 * hour},{usual},7\n" for hour in range(200)]
+    return "".join(["time,kind,value\n", *rows, f"3600,{other},1\n7200,{other},1\n"])
+
+
 TWO_SHEETS = workbook(a={"A1": "load", "A2": 1, "A3": 2}, b={"A1": "load", "A2": 3, "A3": 4})
 STATISTICS = json.dumps(
     {"Datapoints": [{"Timestamp": "2024-05-01T00:00:00Z", "Sum": 8, "Maximum": 5}]}
@@ -62,6 +69,8 @@ STATISTICS = json.dumps(
         (hourly("1,2", header="time,a,b"), "--column one of 'a', 'b'", {"column": "B"}, [2]),
         (hourly("1,2", header="time,a,a"), "'a#1', 'a#2'", {"column": "a#1"}, [1]),
         (CODES, "'hits/200', 'hits/500'", {"column": "500"}, [500, 501, 502]),
+        (rare("/a", "/b"), "one of '/a', '/b'", {"column": "/a"}, [7] * 200),
+        (rare(200, 500), "one of '200', '500'", {"column": "200"}, [7] * 200),
         (TURNS, "'load/a', 'load/b'", {"column": "b"}, [1] * 6),
         (hourly("2024-06-01,5", header="from,to,n"), "--time-column", {"time_column": "From"}, [5]),
         ("load\n1\n3\n5\n7\n", "--interval", {"interval": "30m"}, [2, 6]),
@@ -155,6 +164,7 @@ def cloudwatch(status, **rest):
         (hourly(1, 2) + "2024-05-01 03:00+02:00,3\n", "no UTC offset"),
         ("time,load\n13/01/2024,1\n14/01/2024,1\n01/15/2024,1\n", "row 4.*day first"),
         ("time,load\n1.71452E+09,1\n1.71452E+09,2\n", "rounded by a spreadsheet"),
+        ("time,load\n1.71452E+12,1\n1.71454E+12,2\n", "rounded by a spreadsheet"),
         ("time,load\n9999-12-31 23:30,1\n", "not a likely time"),
         (hourly(1, 2).replace(":00", ":00Z") + "9999-12-31 23:59-05:00,3\n", "stray time: 9999"),
         ("time,load\n10:00,1\n11:00,2\n", "not a date"),

@@ -56,7 +56,7 @@ def find_labels(
             is_label = finer > 1.2 * distinct and levels <= 2 * finer / distinct and _whole(cells)
         else:
             is_label = finer > 1.02 * distinct or (not labels and _take_turns(cells, times, levels))
-        if is_label:
+        if is_label or _marks_rare_series(cells, finer - distinct, distinct):
             labels.append(cells)
             distinct, numbers_left = finer, numbers_left - is_number
     return [cells.name for cells in labels]
@@ -69,6 +69,13 @@ def _distinct(times: Ints, labels: list[pl.Series]) -> int:
 
 def _whole(cells: pl.Series) -> bool:
     return bool((cells.cast(pl.Float64, strict=False) % 1 == 0).fill_null(False).all())
+
+
+def _marks_rare_series(cells: pl.Series, told_apart: int, distinct: int) -> bool:
+    """Whether one level comes at nearly every time, and others explain the few repeated times."""
+    if cells.has_nulls() or told_apart < max(2, (len(cells) - distinct) / 2):
+        return False
+    return bool(cells.unique_counts().to_numpy().max() >= 0.9 * distinct)
 
 
 def _take_turns(cells: pl.Series, times: Ints, levels: int) -> bool:

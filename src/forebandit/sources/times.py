@@ -19,6 +19,7 @@ _SECONDS = {"s", "sec", "secs", "seconds", "elapsed"}
 _ELAPSED = [(["milliseconds", "millis", "ms"], 1e3), (["minutes", "minute", "mins", "min"], 60e6)]
 _ELAPSED += [(["hours", "hour", "hr", "h"], 3600e6), (["days", "day"], 86400e6)]
 _COUNT = r'^[\s"]*(-?[0-9]+([.,][0-9]*)?([eE][-+]?[0-9]+)?|[0-9]{1,3}([,.\s][0-9]{3})+)[\s"]*$'
+_ROUNDED = r"\.[0-9]{1,5}E\+"  # how Excel saves a long number in a CSV
 _COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H%M", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _SERIAL_1970, _SERIAL_2100 = 25_569, 73_051
 _YEAR_1, _YEAR_10000 = -62_135_596_800e6, 253_402_300_800e6
@@ -64,11 +65,10 @@ def _read_counts(column: Column) -> Times:
         return compact
     for least, scale, name in _UNIX_UNITS:
         if usual >= least:
-            if mostly(column.cells, r"\.[0-9]{1,5}E\+") and 2 * len(np.unique(numbers)) <= len(
-                numbers
-            ):
-                raise column.error(
-                    column.cells.is_duplicated(), "was rounded by a spreadsheet; export it again"
+            if mostly(column.cells, _ROUNDED):
+                column.refuse(
+                    column.cells.str.contains(_ROUNDED),
+                    "was rounded by a spreadsheet, by up to hours; use the original export",
                 )
             return Times(_in_range(column, numbers * scale), "utc", f"Unix {name}")
     heading = column.cells.name.lower()
