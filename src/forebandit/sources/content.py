@@ -12,6 +12,7 @@ from forebandit.sources.text import printable
 FilePath: TypeAlias = str | os.PathLike[str]
 
 MAX_BYTES = 1_000_000_000
+_ENCODINGS = ["utf-8", "windows-1252", "latin-1"]  # the last fits any bytes, so none is guessed
 WORKBOOK, PARQUET = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"), b"PAR1"  # how those files begin
 
 
@@ -60,7 +61,7 @@ def to_utf8(data: bytes, source: str) -> bytes:
     if not data.isascii():  # which needs no conversion, and is what large exports are
         from bs4.dammit import UnicodeDammit
 
-        text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup
+        text = UnicodeDammit(data, user_encodings=_ENCODINGS).unicode_markup
         data = (text or "").encode(errors="replace")
     if b"\0" in data:
         raise InputError(

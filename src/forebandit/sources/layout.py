@@ -12,7 +12,10 @@ TOP_ROWS = 100
 MAX_COLUMNS = 10_000
 
 # The start of a number or a time, or a month's or a day's name followed by a date.
-_DATUM = re.compile(r"[-+−]?\s?[$€£¥]?\s?[.,]?\d|(?:[^\W\d_]{3,9}[.,]? ){1,2}\d\d?,? .*\d\d")
+# 5XXError is a name.
+_DATUM = re.compile(
+    r"[-+−]?\s?[$€£¥]?\s?[.,]?\d(?![xX]{2})|(?:[^\W\d_]{3,9}[.,]? ){1,2}\d\d?,? .*\d\d"
+)
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,8 @@ def find_layout(rows: Sequence[Sequence[str]], source: str) -> Layout:
     width = max(map(len, rows), default=0)
     if width > MAX_COLUMNS:
         raise InputError(f"{source} is over the limit of {MAX_COLUMNS:,} columns; export fewer")
+    if width > 1 and list(rows[0]) == ["", *map(str, range(width - 1))]:  # pandas, without names
+        return Layout(_distinct(list(rows[0])), width, 1, True)
     filled = [{at for at, cell in enumerate(row) if cell.lower() not in MISSING} for row in rows]
     data = [
         {at for at in cells if _DATUM.match(row[at])}
@@ -46,6 +51,10 @@ def find_layout(rows: Sequence[Sequence[str]], source: str) -> Layout:
     above = [at for at in used if at < body and words[at]] if data_columns else used[:1]
     if not above:
         return Layout(_distinct([""] * width), width, min(used, default=0), bool(data_columns))
+    # InfluxDB describes each column in lines that begin with #.
+    above = [
+        at for at in above if not re.fullmatch("#(group|datatype|default)", rows[at][0])
+    ] or above
     header = max(above, key=lambda at: (len(words[at]), len(filled[at]), _says_time(rows[at]), at))
     start = header + 1
     if start < body < len(rows) and width > 1 and not data[start]:

@@ -37,7 +37,7 @@ def find_time_column(table: Table, wanted: str | None, not_this: str | None) -> 
             ]
         )
     if len(found) > 1:
-        found = [name for name in found if name.lower() == "timestamp"] or found
+        found = [name for name in found if name.lower() in ("timestamp", "_time")] or found
     if len(found) > 1:
         raise InputError(
             f"{table.source} has several columns of times; "

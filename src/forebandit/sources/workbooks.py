@@ -5,7 +5,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Sequence
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 
 import polars as pl
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
@@ -105,4 +105,17 @@ def _series(name: str, cells: Sequence[object]) -> pl.Series:
         )
     if datetime in kinds:  # midnight arrives as a bare date
         cells = [datetime.combine(cell, time()) if type(cell) is date else cell for cell in cells]
+        cells = _as_shown(cells)
     return pl.Series(name, [_text(cell) or None for cell in cells], pl.String)
+
+
+def _as_shown(cells: Sequence[object]) -> Sequence[object]:
+    """Times to the second, unless that merges some: dragging 10:00 down gives 10:59:59.995."""
+    shown = [_to_second(cell) for cell in cells]
+    return shown if len(set(shown)) == len(set(cells)) else cells
+
+
+def _to_second(cell: object) -> object:
+    if isinstance(cell, datetime) and cell.microsecond and cell.year < datetime.max.year:
+        return (cell + timedelta(seconds=0.5)).replace(microsecond=0)
+    return cell
