@@ -59,6 +59,13 @@ def test_a_real_catalogue_and_a_current_type_outside_the_pattern(cli, data):
     assert {name[:2] for name in found["types"]} <= {"c5", "c6", "m5"}
 
 
+def test_a_misspelt_current_type_gets_the_nearest_in_the_whole_catalogue(cli, tmp_path):
+    (tmp_path / "types.csv").write_text("name,vcpus,price\nc5.large,2,1\nm5.large,2,2\n")
+    flags = [*SHORT, "--per-vcpu", 25, "--catalogue", "types.csv", "--types", "c5.*", "--current"]
+    assert "nearest are 'c5.large'" in cli("backtest", *flags, "C5.large", status=2).stderr
+    assert "nearest are 'm5.large'" in cli("backtest", *flags, "m5.larg", status=2).stderr
+
+
 def test_flags_reach_the_backtest(cli, tmp_path):
     done = cli(
         "backtest", *SHORT, "--per-vcpu", 25, "--json", "--plot", "plot.png", "--budget", "2/day",

@@ -128,7 +128,11 @@ class VmOptions:
             print(f"note: {printable(note)}", file=sys.stderr)
         selected = tuple(found.types)
         if self.current and all(each.name != self.current for each in selected):
-            selected += tuple(read(types=[self.current]).types[:1])
+            from forebandit.vm.instances import check_known
+
+            every = {each.name: each for each in read().types}
+            check_known([self.current], every)
+            selected += (every[self.current],)
         return selected, tuple(found.notes)
 
     def guards(self) -> "Guards":

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
-from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from forebandit.errors import InputError
 from forebandit.forecast import Forecaster, make_forecaster
 from forebandit.policies import POLICIES, ModelPolicy
 from forebandit.vm.fleet import HOUR, Fleet, periods_a_day, undominated
-from forebandit.vm.instances import arm_features
+from forebandit.vm.instances import arm_features, check_known
 from forebandit.vm.prior import CostModel
 
 # Up to this many types, each can be tried often enough to be learned by itself.
@@ -47,12 +46,7 @@ def candidates(
     """
     guards = guards or Guards()
     named = [str(name) for name in [*guards.named(), current] if name is not None]
-    if unknown := [name for name in named if name not in fleet.names]:
-        near = get_close_matches(unknown[0], fleet.names, n=8, cutoff=0)
-        raise InputError(
-            f"there is no type {unknown[0]!r:.60}; the nearest are {', '.join(map(repr, near))}. "
-            "For other types, give --catalogue FILE"
-        )
+    check_known(named, fleet.names)
     if guards.allowed is not None:
         return fleet.with_types(each for each in fleet.types if each.name in guards.allowed)
     if loads is None or len(fleet.types) <= _FEW_TYPES:

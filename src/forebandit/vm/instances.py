@@ -1,8 +1,9 @@
 """Instance types, and the paper's table of them."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from difflib import get_close_matches
 
 import numpy as np
 
@@ -60,6 +61,16 @@ def checked_types(types: Iterable[InstanceType]) -> tuple[InstanceType, ...]:
     if count > 1:
         raise InputError(f"the type {name!r} is listed {count} times; list each type once")
     return listed
+
+
+def check_known(names: Iterable[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            near = get_close_matches(name, known, n=5, cutoff=0)
+            raise InputError(
+                f"there is no type {name!r:.60} with a price; the nearest are "
+                f"{', '.join(map(repr, near))}. For other types, give a --catalogue that has them"
+            )
 
 
 def arm_features(types: Iterable[InstanceType]) -> dict[str, list[float]]:
