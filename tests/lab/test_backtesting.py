@@ -146,6 +146,35 @@ def test_a_saving_from_one_episode_is_no_reason_to_switch():
     assert found.verdict.action == "pin"
 
 
+def test_a_current_type_that_beats_the_allowed_ones_is_kept():
+    guards = fb.Guards(allowed=["c4.large", "c4.xlarge"])
+    found = quick(LOADS, guards=guards, current="c4.4xlarge")
+    assert found.current.cost.value < found.oracle.cost.value
+    assert (found.verdict.action, found.verdict.best_type) == ("pin", "c4.4xlarge")
+
+
+def test_a_short_trace_gives_no_sure_verdict(result):
+    assert result.verdict.sentence.startswith("Switching types is worth it")
+    assert quick(LOADS[:168]).verdict.sentence.startswith("Switching types may be worth it")
+    assert "too little data" in quick(LOADS[:1]).verdict.sentence
+    assert "too little data" in quick([900] * 20, period=timedelta(days=1)).verdict.sentence
+
+
+def test_the_verdict_names_what_it_rests_on(result):
+    plain = " ".join(result.verdict.remarks)
+    value = result.strategies["value"]
+    saving = result.strategies["best-fixed"].cost.value - value.cost.value
+    assert f"at {saving / value.switches:.3g} a change" in plain
+    assert "simulated expert" in plain
+    assert "Spikes" not in plain
+    assert "no data" not in plain
+    loads = LOADS.copy()
+    loads[100:280], loads[400] = np.nan, 1e9
+    odd = " ".join(quick(loads).verdict.remarks)
+    assert "25.0% of the steps have no data" in odd
+    assert "Spikes of up to 1e+09" in odd
+
+
 def test_hundreds_of_types():
     rng = np.random.default_rng(0)
     sizes = rng.uniform(1, 100, 500)
@@ -165,6 +194,7 @@ def test_hundreds_of_types():
         ([1, np.inf], {}, "finite"),
         ([1, -3], {}, "period 2 has -3"),
         ([[1, 2]], {}, "one number"),
+        (np.ones(600_001), {}, "limit of 600,000; pass a longer --step"),
         ([1], {"budget": "-5"}, "a budget is"),
         ([1], {"strategies": ["best"]}, "unknown strategy"),
         ([1], {"current": "m5.large"}, "no type 'm5.large'"),

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -18,6 +18,8 @@ from forebandit.lab.scenarios import Scenario, checked_loads, vm_selection
 from forebandit.lab.verdict import Verdict, judge
 from forebandit.vm import AgentSettings, Fleet, build_agent, candidates
 from forebandit.vm.fleet import HOUR
+
+MAX_PERIODS = 600_000  # over a year of minutes
 
 _PAPER = {"prior": False, "paper": True}
 # How each differs from the backtest's settings. The paper's methods keep the same policy.
@@ -62,15 +64,9 @@ class Backtest:
     def gaps(self) -> int:
         return len(self.scenario.contexts) - self.rounds
 
-    @property
+    @cached_property
     def verdict(self) -> Verdict:
-        return judge(
-            self.strategies,
-            self.best_type,
-            self.current_type,
-            self.current,
-            self.guards.switching_cost,
-        )
+        return judge(self)
 
     def to_dict(self) -> dict[str, Any]:
         """Everything that the command prints, ready for JSON."""
@@ -124,6 +120,11 @@ def backtest(
     ('switch', True)
     """
     values, guards, settings = checked_loads(loads), guards or Guards(), settings or AgentSettings()
+    if len(values) > MAX_PERIODS:
+        raise InputError(
+            f"{len(values):,} steps are over a backtest's limit of {MAX_PERIODS:,}; "
+            "pass a longer --step, or --since and --until"
+        )
     hourly = candidates(fleet, values, guards, current)
     arms = hourly.priced_per(period)
     scenario = vm_selection(values, arms)

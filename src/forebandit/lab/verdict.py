@@ -1,15 +1,20 @@
 """Is switching types worth it?"""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
 
 from forebandit.lab.intervals import Interval
 from forebandit.lab.outcomes import Outcome
 
+if TYPE_CHECKING:
+    from forebandit.lab.backtesting import Backtest
+
 _NOT_ON_OFFER = ("true-context", "best-fixed")  # one ignores the budget; the other is the bar
 _SMALL_SAVING = 0.01
-_SHORT_DAYS = 14
+_FEWEST_DAYS, _FEWEST_ROUNDS = 14, 100
+_MANY_GAPS = 0.1
 
 
 @dataclass(frozen=True)
@@ -32,77 +37,109 @@ class Verdict:
         }
 
 
-def judge(
-    strategies: Mapping[str, Outcome],
-    best_type: str,
-    current_type: str | None,
-    current: Outcome | None,
-    switching_cost: float,
-) -> Verdict:
+def judge(result: "Backtest") -> Verdict:
     """Switch only if a strategy's whole interval of savings on the best fixed type is above 0."""
-    fixed = strategies["best-fixed"]
-    savings = {
-        name: outcome.saving(fixed)
-        for name, outcome in strategies.items()
+    fixed, fixed_type, current = result.strategies["best-fixed"], result.best_type, result.current
+    # The current type is not among the allowed ones if it is cheaper than the best of them.
+    if current is not None and current.cost.value < fixed.cost.value:
+        fixed, fixed_type = current, str(result.current_type)
+    lows = {
+        name: outcome.saving(fixed).low
+        for name, outcome in result.strategies.items()
         if name not in _NOT_ON_OFFER
     }
-    winners = [name for name, saving in savings.items() if saving.low > 1e-9 * fixed.cost.value]
-    surest = max(winners, key=lambda name: savings[name].low, default=None)
-    winner = "value" if "value" in winners else surest
+    winners = [name for name, low in lows.items() if low > 1e-9 * fixed.cost.value]
+    winner = "value" if "value" in winners else max(winners, key=lows.__getitem__, default=None)
+    short = result.rounds < max(_FEWEST_DAYS * fixed.rounds_a_day, _FEWEST_ROUNDS)
     if winner is None:
+        doubt = ", but there is too little data to be sure" if short else ""
         sentence = (
-            f"Pin this type, {best_type}: no adaptive strategy beat it beyond the 95% interval."
+            f"Pin this type, {fixed_type}: no adaptive strategy beat it beyond the 95% "
+            f"interval{doubt}."
         )
-        remarks = _about_staying(strategies, fixed)
+        remarks = _about_staying(result, fixed)
     else:
+        advised = result.strategies[winner]
+        needs_prior = winner == "value" and lows.get("value-no-prior", np.inf) <= 0
+        small = advised.saving(fixed).value < _SMALL_SAVING * fixed.cost.value
+        worth = "may be worth it" if short or needs_prior or small else "is worth it"
+        dearer = ", though its bill was higher" if advised.bill.value > fixed.bill.value else ""
         sentence = (
-            f"Switching types is worth it: the {winner} strategy cost "
-            f"{_against(strategies[winner], fixed)} than the best fixed type, {best_type}."
+            f"Switching types {worth}: the {winner} strategy cost "
+            f"{_against(advised, fixed)} than the best fixed type, {fixed_type}{dearer}."
         )
-        remarks = _about_switching(strategies, winner, winners, switching_cost)
-    if current is not None and (winner or current_type != best_type):
-        advised = strategies[winner or "best-fixed"]
+        remarks = _about_switching(result, winner, fixed, needs_prior)
+        if small:
+            remarks.append("A saving under 1% may not repay the work of automating it.")
+    if current is not None and result.current_type != fixed_type:
+        advised = result.strategies[winner or "best-fixed"]
         remarks.insert(
             0,
-            f"Against your current type, {current_type}, it cost {_against(advised, current)}, "
-            f"with a bill {_bill_against(advised, current)}.",
+            f"Against your current type, {result.current_type}, it cost "
+            f"{_against(advised, current)}, with a bill {_bill_against(advised, current)}.",
         )
     elif current is not None:
-        remarks.insert(0, "You already run it, so nothing needs to change.")
-    if fixed.arms.shape[1] < _SHORT_DAYS * fixed.rounds_a_day:
-        remarks.append("The trace is under two weeks long, so learning weighs heavily in it.")
-    return Verdict("switch" if winner else "pin", winner, best_type, sentence, tuple(remarks))
+        same = "That is your current type." if winner else "You already run it; change nothing."
+        remarks.insert(0, same)
+    if short:
+        remarks.append(
+            f"Give at least two weeks and {_FEWEST_ROUNDS} rounds: learning weighs heavily in less."
+        )
+    remarks += _about_the_trace(result, fixed)
+    return Verdict("switch" if winner else "pin", winner, fixed_type, sentence, tuple(remarks))
 
 
-def _about_staying(strategies: Mapping[str, Outcome], fixed: Outcome) -> list[str]:
+def _about_staying(result: "Backtest", fixed: Outcome) -> list[str]:
     if (room := fixed.regret.value) > 1e-9 * fixed.cost.value:
         most = _percent(room / fixed.cost.value)
         remarks = [f"Even with perfect foresight, switching would save at most {most}."]
-    else:
+    elif fixed is result.strategies["best-fixed"]:
         remarks = ["No other type was cheaper in any round."]
-    if "value" in strategies and strategies["value"].cost.value != fixed.cost.value:
-        remarks.append(f"The value strategy cost {_against(strategies['value'], fixed)}.")
+    else:
+        remarks = ["Even with perfect foresight, the allowed types would cost more."]
+    if result.guards.pinned is not None:
+        remarks.append(f"Every strategy was held to {result.guards.pinned}, so none could switch.")
+    if (value := result.strategies.get("value")) and value.cost.value != fixed.cost.value:
+        remarks.append(f"The value strategy cost {_against(value, fixed)}.")
     return remarks
 
 
 def _about_switching(
-    strategies: Mapping[str, Outcome], winner: str, winners: list[str], switching_cost: float
+    result: "Backtest", winner: str, fixed: Outcome, needs_prior: bool
 ) -> list[str]:
-    outcome, fixed = strategies[winner], strategies["best-fixed"]
+    outcome = result.strategies[winner]
     remarks = [
         f"Cost counts latency too: the bill alone was {_bill_against(outcome, fixed)} than the "
         "best fixed type's."
     ]
-    if winner == "value" and (plain := strategies.get("value-no-prior")):
-        sure = "value-no-prior" in winners
-        doubt = "" if sure else ", so the saving is sure only if the cost formula fits your fleet"
+    if winner == "value" and (plain := result.strategies.get("value-no-prior")):
+        doubt = ", so the saving is sure only if the cost formula fits your fleet" * needs_prior
         remarks.append(f"Without the prior, it cost {_against(plain, fixed)}{doubt}.")
-    if not switching_cost:
+    if outcome.switches and not result.guards.switching_cost:
         remarks.append(
-            f"It changed type {outcome.switches:,.0f} times, and changes were counted as free."
+            f"It changed type {outcome.switches:,.0f} times, counted as free; at "
+            f"{outcome.saving(fixed).value / outcome.switches:,.3g} a change, those would use up "
+            "the saving."
         )
-    if outcome.saving(fixed).value < _SMALL_SAVING * fixed.cost.value:
-        remarks.append("A saving under 1% may not repay the work of automating it.")
+    if outcome.queries:
+        remarks.append(
+            f"It asked a simulated expert for the coming load {outcome.queries:,.0f} times; "
+            "if you have no such source, use a budget of 0."
+        )
+    return remarks
+
+
+def _about_the_trace(result: "Backtest", fixed: Outcome) -> list[str]:
+    remarks = []
+    if (missing := result.gaps / (result.gaps + result.rounds)) > _MANY_GAPS:
+        remarks.append(f"{_percent(missing)} of the steps have no data, and are not in the totals.")
+    peaks = np.sort(fixed.costs[0])[-max(result.rounds // 100, 1) :].sum()
+    if result.rounds >= 24 and 3 * peaks > fixed.cost.value:
+        remarks.append(
+            f"Spikes of up to {result.scenario.played.max():,.6g} make up "
+            f"{_percent(peaks / fixed.cost.value)} of the cost and decide this verdict; if they "
+            "are glitches, such as counter resets, remove them."
+        )
     return remarks
 
 

@@ -48,12 +48,13 @@ def backtest_page(result: Backtest, trace: Trace) -> str:
 
 def _options(result: Backtest) -> list[_Option]:
     """The rows of the bill. Savings are against the first."""
-    advised = result.verdict.strategy
+    advised, stay = result.verdict.strategy, result.verdict.best_type != result.best_type
     options = []
     if result.current:
-        options.append(_Option("Current type", str(result.current_type), result.current))
+        current = str(result.current_type)
+        options.append(_Option("Current type", current, result.current, stay and not advised))
     fixed = result.strategies["best-fixed"]
-    options.append(_Option("Best fixed type", result.best_type, fixed, advised is None))
+    options.append(_Option("Best fixed type", result.best_type, fixed, not (stay or advised)))
     options += [
         _Option("Switching", name, outcome, name == advised)
         for name, outcome in result.strategies.items()

@@ -111,6 +111,7 @@ def print_backtest(result: Backtest, trace: Trace) -> None:
     rows: dict[str, Outcome] = {**result.strategies, "oracle": result.oracle}
     if result.current:
         rows["current"] = result.current
+    kept = "best-fixed" if verdict.best_type == result.best_type else "current"
     table = plain_table(
         "strategy", "cost", "saving", "regret", "95%", "learning", "forecast", "queries"
     )
@@ -124,7 +125,7 @@ def print_backtest(result: Backtest, trace: Trace) -> None:
             amount(outcome.learning_regret),
             amount(outcome.forecast_regret),
             f"{outcome.queries:,.0f}",
-            style="bold" if name == (verdict.strategy or "best-fixed") else None,
+            style="bold" if name == (verdict.strategy or kept) else None,
         )
     console.print("", table, "", sep="\n")
     say(subject(result, trace), "dim")
