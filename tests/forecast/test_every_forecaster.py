@@ -125,3 +125,15 @@ def test_a_missing_extra_gives_the_install_command(name, module, monkeypatch):
 def test_importing_loads_no_extra():
     code = "import sys, forebandit.forecast; print({'torch', 'statsmodels'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@every
+def test_a_history_that_goes_wrong_after_some_gaps_changes_nothing(name):
+    for forecaster in (build(name, 4), make_forecaster(name, 4)):
+        warm(forecaster, PAIRS[:7])
+        before = pickle.dumps(forecaster)
+        with pytest.raises(fb.InputError, match="width 2"):
+            warm(forecaster, [None, None, [1.0, 2.0, 3.0]])
+        with pytest.raises(fb.InputError, match="covariates"):
+            warm(forecaster, PAIRS[:2], covariates=[None, np.ones(65)])
+        assert pickle.dumps(forecaster) == before

@@ -5,7 +5,7 @@ from scipy import stats
 import forebandit as fb
 from forebandit import state
 from forebandit.forecast import LastValue, Seasonal, band, score, warm, with_samples
-from forebandit.forecast.quantiles import LEVELS
+from forebandit.forecast.quantiles import LEVELS, Dependence
 from forebandit.forecast.seasonal import priors
 from tests.forecast.series import cycle
 
@@ -121,3 +121,11 @@ def test_the_score_follows_its_definitions():
 def test_too_short_a_series_is_not_scored(series):
     with pytest.raises(fb.InputError, match="longer"):
         score(Seasonal(), series)
+
+
+def test_quantiles_are_paired_by_the_ranks_of_the_latest_errors():
+    errors, dependence = np.random.default_rng(0).normal(size=(96, 3)), Dependence(3)
+    for row in errors:
+        dependence.add(row)
+    ranks = dependence.arrange(np.tile(np.arange(32.0)[:, None], 3))
+    assert ranks.tolist() == errors[-32:].argsort(axis=0).argsort(axis=0).tolist()

@@ -224,3 +224,30 @@ def test_too_much_to_remember_is_refused():
         Seasonal(1440).update(np.ones(1000))
     with pytest.raises(fb.InputError, match="at most 64"):
         Seasonal().update(1, np.ones(65))
+
+
+@pytest.mark.parametrize("offset", [0, -100])
+@pytest.mark.parametrize(("length", "value"), [(2, 1e6), (12, 1e9), (48, 1e6), (5, -1e6)])
+def test_a_loud_spike_that_lasts_leaves_the_intervals_as_they_were(offset, length, value):
+    calm = np.column_stack([cycle(700), cycle(700, seed=1)]) + offset
+    spiked = calm.copy()
+    spiked[400 : 400 + length, 1] = value
+    after = slice(406 + length, 500 + length)
+    one, other = (score(Seasonal(), x) for x in (calm, spiked))
+    assert (other.high - other.low)[after].mean() < 1.3 * (one.high - one.low)[after].mean()
+    assert np.abs(other.forecasts - calm)[after].mean() < 1.3 * BEST_ERROR
+
+
+def test_a_loud_spike_that_starts_to_come_daily_is_forecast():
+    series, hours = cycle(604), np.arange(604)
+    series[(hours > 300) & np.isin(hours % 24, [3, 4, 5])] = 1e6
+    warm(forecaster := Seasonal(), series[:-1])
+    assert forecaster.predict().item() == pytest.approx(1e6, rel=0.2)
+
+
+def test_saving_in_the_middle_of_a_spike_changes_nothing():
+    warm(forecaster := Seasonal(), [*cycle(200), 1e7, 1e7])
+    both = forecaster, state.loads(state.dumps(forecaster))
+    for each in both:
+        warm(each, [1e7, *cycle(5)])
+    assert both[0].samples().tolist() == both[1].samples().tolist()

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from forebandit.arrays import Floats
 from forebandit.errors import InputError, import_extra, whole
-from forebandit.forecast.checks import MAX_PERIOD, as_row, check_steps
+from forebandit.forecast.checks import MAX_PERIOD, Checked, as_row, check_steps
 from forebandit.state import saved
 
 Order = tuple[int, int, int]
@@ -51,7 +51,7 @@ class _Filter:
 
 
 @saved("forecast.ARIMA")
-class ARIMA:
+class ARIMA(Checked):
     """ARIMA(`order`)(`seasonal`) with a season of `period` steps, one model per dimension.
 
     It is fitted by maximum likelihood on the last 672 values: each time the history doubles, then

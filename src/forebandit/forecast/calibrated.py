@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from forebandit.arrays import Floats
 from forebandit.errors import InputError, whole
-from forebandit.forecast.checks import MAX_STEPS, as_floats, as_row, as_rows
+from forebandit.forecast.checks import MAX_STEPS, Checked, as_floats, as_row, as_rows, no_covariates
 from forebandit.forecast.protocol import Forecaster, SampleForecaster, given
 from forebandit.forecast.quantiles import LEVELS, SAMPLES, Dependence
 from forebandit.state import saved
@@ -18,7 +18,7 @@ _ERRORS_KEPT = 168
 
 
 @saved("forecast.Calibrated")
-class Calibrated:
+class Calibrated(Checked):
     """A point forecaster plus the quantiles of its own last 168 errors at the same horizon.
 
     Errors are kept for 1 to 6 steps ahead. Further out they grow as they did from 3 steps to 6.
@@ -38,7 +38,7 @@ class Calibrated:
     def update(self, x: ArrayLike | None, covariates: ArrayLike | None = None) -> None:
         """Take this period's value, or None for a gap."""
         row = None if x is None else as_row(x, self._width)
-        rows = self._checked(covariates, 1)
+        rows = None if covariates is None else self._checked(covariates, 1)
         # Later periods' covariates are not at hand, so only one step can be scored with them.
         path = self._path(_HORIZONS if rows is None else 1, rows) if self._width else None
         self._forecaster.update(
@@ -56,7 +56,7 @@ class Calibrated:
     def predict(self, steps: int = 1, covariates: ArrayLike | None = None) -> Floats:
         """The forecaster's next `steps` values, of shape (steps, d)."""
         steps = whole(steps, "steps", 1, MAX_STEPS)
-        path = self._path(steps, self._checked(covariates, steps))
+        path = self._path(steps, None if covariates is None else self._checked(covariates, steps))
         if not np.isfinite(path).all():
             raise InputError(
                 f"{type(self._forecaster).__name__}.predict gave NaN or infinity; "
@@ -79,14 +79,9 @@ class Calibrated:
         quantiles = np.maximum(point + spread, self._floor)
         return quantiles if len(point) == 1 else self._dependence.arrange(quantiles)
 
-    def _checked(self, covariates: ArrayLike | None, steps: int) -> Floats | None:
-        if covariates is None:
-            return None
+    def _checked(self, covariates: ArrayLike, steps: int) -> Floats:
         if not self._takes_covariates:
-            raise InputError(
-                f"{type(self._forecaster).__name__} takes no covariates; "
-                "leave them out, or use the seasonal forecaster"
-            )
+            raise no_covariates(self._forecaster)
         return as_rows(covariates, steps, self._covariate_count)
 
     def _path(self, steps: int, covariates: Floats | None) -> Floats:
@@ -111,7 +106,8 @@ class Calibrated:
         due = self._forecasts[self._time % _HORIZONS]
         if row is not None and not math.isnan(due[0, 0]):
             self._errors[self._scored % _ERRORS_KEPT] = errors = row - due
-            self._dependence.add(errors[0])
+            if len(row) > 1:
+                self._dependence.add(errors[0])
             self._scored += 1
         due[:] = np.nan
         self._time += 1

@@ -15,6 +15,29 @@ MAX_WIDTH = 4_096
 LARGEST = 1e102  # the length of a row: above any context, with room to square and sum
 
 
+class Checked:
+    """The base of our forecasters, which can refuse input before they are given any of it."""
+
+    _width: int | None
+
+    def check(self, x: ArrayLike | None, covariates: ArrayLike | None = None) -> None:
+        """Raise as `update` would, and change nothing."""
+        if x is not None:
+            as_row(x, self._width)
+        if covariates is not None:
+            self._checked(covariates, 1)
+
+    def _checked(self, covariates: ArrayLike, steps: int) -> Floats:
+        raise no_covariates(self)
+
+
+def no_covariates(forecaster: object) -> InputError:
+    return InputError(
+        f"{type(forecaster).__name__} takes no covariates; "
+        "leave them out, or use the seasonal forecaster"
+    )
+
+
 def as_floats(value: Any, name: str) -> Floats:
     """`value` as a float array of any shape."""
     try:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from forebandit.arrays import Floats, Ints
 from forebandit.errors import import_extra, whole
-from forebandit.forecast.checks import MAX_PERIOD, as_row, check_steps
+from forebandit.forecast.checks import MAX_PERIOD, Checked, as_row, check_steps
 from forebandit.state import saved
 
 _SEQUENCE = 12
@@ -18,7 +18,7 @@ _DAYS_KEPT = 56
 
 
 @saved("forecast.LSTM")
-class LSTM:
+class LSTM(Checked):
     """A one-layer LSTM that takes one Adam step a period, on sequences replayed from its history.
 
     At each of 12 steps it reads the last value, the values a day and a week before the one to

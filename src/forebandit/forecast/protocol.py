@@ -1,11 +1,12 @@
 """What a forecaster is."""
 
+from collections.abc import Iterable
 from typing import Any, Protocol, runtime_checkable
 
 from numpy.typing import ArrayLike
 
 from forebandit.arrays import Floats
-from forebandit.forecast.checks import as_table
+from forebandit.forecast.checks import Checked, as_table
 
 
 @runtime_checkable
@@ -41,7 +42,15 @@ def given(covariates: ArrayLike | None) -> dict[str, Any]:
     return {} if covariates is None else {"covariates": covariates}
 
 
+def check_rows(forecaster: Forecaster, rows: Iterable[tuple[Floats | None, Floats | None]]) -> None:
+    """Raise now if one of our forecasters would refuse a value or covariates among `rows`."""
+    if isinstance(forecaster, Checked):
+        for x, known in rows:
+            forecaster.check(x, known)
+
+
 def warm(forecaster: Forecaster, history: ArrayLike, covariates: ArrayLike | None = None) -> None:
     """Show `forecaster` past values, oldest first. A row that is None or holds NaN is a gap."""
-    for x, known in as_table(history, covariates):
+    check_rows(forecaster, rows := as_table(history, covariates))
+    for x, known in rows:
         forecaster.update(x, **given(known))

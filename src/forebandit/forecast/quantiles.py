@@ -2,12 +2,33 @@
 
 import numpy as np
 
-from forebandit.arrays import Floats
+from forebandit.arrays import Floats, Ints
 from forebandit.errors import finite
+from forebandit.jit import lean
 from forebandit.state import saved
 
 SAMPLES = 32
 LEVELS = (np.arange(SAMPLES) + 0.5) / SAMPLES
+
+
+@lean
+def _replace(errors: Floats, ranks: Ints, place: int, new: Floats) -> None:
+    """Put `new` at `place` among each dimension's errors, and keep their ranks."""
+    for column in range(len(new)):
+        old, below = ranks[column, place], 0
+        errors[column, place] = np.inf
+        for row in range(SAMPLES):
+            above = 1 if errors[column, row] > new[column] else 0
+            ranks[column, row] += above - (1 if ranks[column, row] > old else 0)
+            below += 1 - above
+        errors[column, place], ranks[column, place] = new[column], below
+
+
+@lean
+def _arrange(quantiles: Floats, ranks: Ints, out: Floats) -> None:
+    for row in range(SAMPLES):
+        for column in range(len(ranks)):
+            out[row, column] = quantiles[ranks[column, row], column]
 
 
 @saved("forecast.Dependence")
@@ -15,20 +36,19 @@ class Dependence:
     """Pairs up the dimensions' quantiles as their latest errors were paired: a Schaake shuffle."""
 
     def __init__(self, width: int) -> None:
-        self._errors = np.random.default_rng(0).normal(0, 0.5, (SAMPLES, width))  # independent
+        self._errors = np.random.default_rng(0).normal(0, 0.5, (width, SAMPLES))  # independent
+        self._ranks = self._errors.argsort().argsort()
         self._next = 0
 
     def add(self, errors: Floats) -> None:
         """Remember one period's errors, each over its predicted size."""
-        self._errors[self._next] = errors
+        _replace(self._errors, self._ranks, self._next, np.ascontiguousarray(errors))
         self._next = (self._next + 1) % SAMPLES
 
     def arrange(self, quantiles: Floats) -> Floats:
         """`quantiles`, of shape (S, d) and rising, with each column reordered."""
         samples = np.empty_like(quantiles)
-        samples[self._errors.argsort(axis=0, kind="stable"), np.arange(samples.shape[1])] = (
-            quantiles
-        )
+        _arrange(quantiles, self._ranks, samples)
         return samples
 
 

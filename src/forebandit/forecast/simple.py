@@ -5,12 +5,12 @@ from numpy.typing import ArrayLike
 
 from forebandit.arrays import Floats
 from forebandit.errors import finite, whole
-from forebandit.forecast.checks import MAX_PERIOD, as_row, check_steps
+from forebandit.forecast.checks import MAX_PERIOD, Checked, as_row, check_steps
 from forebandit.state import saved
 
 
 @saved("forecast.LastValue")
-class LastValue:
+class LastValue(Checked):
     """Forecasts the last value seen.
 
     >>> forecaster = LastValue()
@@ -37,7 +37,7 @@ class LastValue:
 
 
 @saved("forecast.SeasonalNaive")
-class SeasonalNaive:
+class SeasonalNaive(Checked):
     """Forecasts the value one `period` earlier, or the last value until there is one.
 
     >>> forecaster = SeasonalNaive(period=2)
@@ -72,7 +72,7 @@ class SeasonalNaive:
 
 
 @saved("forecast.SES")
-class SES:
+class SES(Checked):
     """Simple exponential smoothing: level ← level + alpha·(x − level).
 
     With no `alpha`, twenty rates run side by side and the one with the least squared error speaks.

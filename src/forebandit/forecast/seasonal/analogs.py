@@ -9,7 +9,7 @@ import numpy as np
 
 from forebandit.forecast.seasonal.memory import DAYS, TINY, Record, Records, within
 from forebandit.forecast.seasonal.priors import ATTENTION, TRAITS
-from forebandit.jit import compiled
+from forebandit.jit import inner
 
 REACH = 4  # steps either side of the same time of day at which neighbours are sought
 _NEIGHBOUR_DAYS = 14
@@ -17,7 +17,7 @@ _AGES = np.arange(1.0, DAYS + 1)
 _RECENCY, _LOG_AGES = np.exp(-0.046 * _AGES), np.log(_AGES)
 
 
-@compiled
+@inner
 def weigh_days(state: Record, past: Records, now: int, period: int, days: int) -> None:
     """Give each earlier day its share, and set the signals and hints that the profile makes."""
     signals, hints, shares, traits = state.signals, state.hints, state.shares, state.traits
@@ -99,7 +99,7 @@ def weigh_days(state: Record, past: Records, now: int, period: int, days: int) -
     hints[5] = min(abs(offset), 9.3 * state.day_error)
 
 
-@compiled
+@inner
 def weigh_neighbours(state: Record, past: Records, now: int, period: int, days: int) -> None:
     """Average the changes after similar runs of three values, near this time of day.
 
@@ -129,7 +129,7 @@ def weigh_neighbours(state: Record, past: Records, now: int, period: int, days: 
     state.hints[4] = disagreement / total
 
 
-@compiled
+@inner
 def compare_days(state: Record, past: Records, now: int, period: int, days: int) -> None:
     """Learn which traits pointed to the right days, then note how like today each day is."""
     traits, attention, usual = state.traits, state.attention, state.usual_error

@@ -1,6 +1,5 @@
 """What known-ahead covariates add to the default forecaster. Compiled only when they are used."""
 
-import copy
 import math
 
 import numpy as np
@@ -35,13 +34,6 @@ class Covariates:
         self._distances = np.zeros((DAYS, count))
         self._terms = np.zeros((width, _LAGS * count), _TERM)
         self._covariance = np.tile(np.diag(_PRIOR_VARIANCE.repeat(count)), (width, 1, 1))
-
-    def fork(self) -> "Covariates":
-        """A copy to look ahead with. It shares what only `learn` changes."""
-        twin = copy.copy(self)
-        twin.past, twin._distances = self.past.copy(), self._distances.copy()
-        twin._terms = self._terms.view(np.uint8).copy().view(_TERM)
-        return twin
 
     def weigh_days(self, states: Records, now: int, period: int) -> None:
         """Set each earlier day's affinity, from the covariates at `now`."""

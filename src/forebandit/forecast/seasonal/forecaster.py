@@ -1,27 +1,38 @@
 """The default forecaster's face: checks, the clock, and looking ahead."""
 
-import copy
 from collections.abc import Iterator
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from forebandit.arrays import Floats
 from forebandit.errors import InputError, whole
-from forebandit.forecast.checks import MAX_PERIOD, as_row, as_rows, check_steps
+from forebandit.forecast.checks import MAX_PERIOD, Checked, as_row, as_rows, check_steps
 from forebandit.forecast.quantiles import SAMPLES, Dependence
+from forebandit.forecast.seasonal import forecasting, learning
 from forebandit.forecast.seasonal.analogs import REACH
 from forebandit.forecast.seasonal.covariates import MAX_COVARIATES, Covariates
-from forebandit.forecast.seasonal.forecasting import draw, forecast
-from forebandit.forecast.seasonal.learning import learn, skip
 from forebandit.forecast.seasonal.memory import DAYS, PAST, STATE, drop_cube_root, start
+from forebandit.forecast.seasonal.spikes import Spikes, longest_spike
 from forebandit.state import saved
 
 _MAX_CELLS = 1_000_000  # dimensions times steps a day: about 1 GiB of history
 
+Part = TypeVar("Part")
+
+
+def _copied(part: Part) -> Part:
+    """With arrays of its own. NumPy copies records field by field, and bytes far faster."""
+    twin = object.__new__(type(part))
+    for name, value in vars(part).items():
+        own = isinstance(value, np.ndarray) and value.size
+        setattr(twin, name, value.view(np.uint8).copy().view(value.dtype) if own else value)
+    return twin
+
 
 @saved("forecast.Seasonal")
-class Seasonal:
+class Seasonal(Checked):
     """Forecasts a series with `period` steps a day from the earlier days most like today.
 
     It needs no tuning and no particular units. Daily and weekly cycles are used as far as they
@@ -39,9 +50,10 @@ class Seasonal:
         self._width: int | None = None
         self._states, self._past = np.empty(0, STATE), np.empty((0, 0), PAST)
         self._time = 0  # periods since the first value
-        self._now = self._kept = DAYS * self.period + REACH + 3
+        self._now = self._kept = DAYS * self.period + REACH + 3 + longest_spike(self.period)
         self._covariates: Covariates | None = None
         self._dependence: Dependence | None = None
+        self._spikes = Spikes()
 
     def update(self, x: ArrayLike | None, covariates: ArrayLike | None = None) -> None:
         """Take this period's value, or None for a gap, and its covariates if they are known."""
@@ -57,7 +69,7 @@ class Seasonal:
                 self._covariates = Covariates(len(known), *self._past.shape)
             self._apply(known)
         if row is None:
-            skip(self._states, self._past, self._now)
+            learning.skip(self._states, self._past, self._now)
         elif not first:
             self._learn(row, known)
         self._advance()
@@ -81,6 +93,15 @@ class Seasonal:
         quantiles = later._quantiles()[:SAMPLES]
         return quantiles if self._dependence is None else self._dependence.arrange(quantiles)
 
+    def fork(self) -> "Seasonal":
+        """A copy that learns on its own. It is far quicker than `copy.deepcopy`."""
+        twin = _copied(self)
+        twin._covariates = self._covariates and _copied(self._covariates)
+        twin._dependence = self._dependence and _copied(self._dependence)
+        twin._spikes = Spikes()
+        twin._spikes.open.update(self._spikes.open)
+        return twin
+
     def _checked(self, covariates: ArrayLike, steps: int) -> Floats:
         rows = as_rows(covariates, steps, self._covariates.count if self._covariates else None)
         if rows.shape[1] > MAX_COVARIATES:
@@ -102,18 +123,23 @@ class Seasonal:
         if self._covariates is not None:
             self._covariates.past[self._now] = known
             self._covariates.weigh_days(self._states, self._now, self.period)
-            forecast(self._states, self._past, self._now, self._time, self.period)
+            self._forecast()
             self._covariates.shift(self._states, self._now, self.period)
 
     def _learn(self, row: Floats, known: Floats | None) -> None:
         states, past, now = self._states, self._past, self._now
+        spikes, time, period = self._spikes, self._time, self.period
+        changed = spikes.open and spikes.undo(states, past, row, now, time, period)
         if min(row.tolist()) < 0 and (turned := (row < 0) > states["signed"]).any():
             for column in np.flatnonzero(turned):
                 drop_cube_root(states[column], past[column])
-            forecast(states, past, now, self._time, self.period)
+            changed = True
+        if changed:
+            self._forecast()
             if known is not None:
                 self._apply(known)
-        learn(states, past, row, now, self._time, self.period)
+        if learning.learn(states, past, row, now, time, period) and time > max(period, 24):
+            spikes.note(states, past, now, time)
         if self._covariates is not None and known is not None:
             self._covariates.learn(states, past, now)
         if self._dependence is not None:
@@ -124,32 +150,30 @@ class Seasonal:
         self._now += 1
         if self._now + 2 > self._past.shape[1]:
             spare, self._now = self._now - self._kept, self._kept
-            self._past[:, :-spare] = self._past[:, spare:]
+            cells, shift = self._past.view(np.float64), spare * len(PAST)  # records copy slowly
+            cells[:, :-shift] = cells[:, shift:]
             if self._covariates is not None:
                 self._covariates.past[:-spare] = self._covariates.past[spare:]
         if self._covariates is not None:
             self._covariates.past[self._now] = np.nan
             self._states["affinity"] = 0
-        forecast(self._states, self._past, self._now, self._time, self.period)
+        self._forecast()
+
+    def _forecast(self) -> None:
+        forecasting.forecast(self._states, self._past, self._now, self._time, self.period)
 
     def _ahead(self, steps: int, covariates: ArrayLike | None) -> Iterator["Seasonal"]:
         """A copy of this forecaster at each coming period, having seen only gaps."""
         rows = None if covariates is None else self._checked(covariates, steps)
-        later = copy.copy(self)
-        # NumPy copies records field by field, and bytes far faster.
-        later._states = self._states.view(np.uint8).copy().view(STATE)
-        later._past = self._past.view(np.uint8).copy().view(PAST)
-        if self._covariates is not None:
-            later._covariates = self._covariates.fork()
+        later = self.fork()
         for step in range(steps):
             if step:
-                skip(later._states, later._past, later._now)
-                later._advance()
+                later.update(None)
             if rows is not None:
                 later._apply(rows[step])
             yield later
 
     def _quantiles(self) -> Floats:
         out = np.empty((SAMPLES + 1, len(self._states)))
-        draw(self._states, out)
+        forecasting.draw(self._states, out)
         return out

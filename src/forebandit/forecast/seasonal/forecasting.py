@@ -7,10 +7,10 @@ from forebandit.forecast.quantiles import SAMPLES
 from forebandit.forecast.seasonal.analogs import weigh_days, weigh_neighbours
 from forebandit.forecast.seasonal.memory import DAYS, HOURS, Record, Records, within
 from forebandit.forecast.seasonal.priors import GUESSES, HANDICAPS, HINTS, SIGNALS
-from forebandit.jit import compiled
+from forebandit.jit import direct, inner
 
 
-@compiled
+@direct
 def forecast(states: Records, pasts: Records, now: int, time: int, period: int) -> None:
     """Set each dimension's centre and spread for period `time`, which is at `now` in its past.
 
@@ -60,7 +60,7 @@ def forecast(states: Records, pasts: Records, now: int, time: int, period: int) 
         state.spread = math.sqrt(noise * noise + 0.38 * state.leverage[0] + state.doubt)
 
 
-@compiled
+@inner
 def _vote(state: Record, hour: int) -> float:
     """Finish the two regressions' guesses, and average all guesses by their recent errors."""
     signals = state.signals
@@ -86,7 +86,7 @@ def _vote(state: Record, hour: int) -> float:
     return float(state.profile + mean / total)
 
 
-@compiled
+@direct
 def draw(states: Records, out: Floats) -> None:
     """Write each dimension's quantiles, in the series' units, and then its median."""
     for column in range(len(states)):

@@ -14,14 +14,15 @@ from forebandit.forecast.seasonal.priors import (
     QUANTILES,
     SIGNALS,
 )
-from forebandit.jit import compiled
+from forebandit.jit import direct, inner
 
 _RESOLUTION = 1e-12  # errors below this share of the value are rounding
 
 
-@compiled
-def learn(states: Records, pasts: Records, row: Floats, now: int, time: int, period: int) -> None:
-    """Take the values of period `time`, against the forecast that `states` hold."""
+@direct
+def learn(states: Records, pasts: Records, row: Floats, now: int, time: int, period: int) -> bool:
+    """Take the values of period `time`, and say whether part of one was held back as a spike."""
+    held_back = False
     for column in range(len(states)):
         state, past = states[column], pasts[column]
         value = row[column] if state.signed else row[column] ** (1 / 3)
@@ -40,10 +41,13 @@ def learn(states: Records, pasts: Records, row: Floats, now: int, time: int, per
         entry = past[now]
         entry.error, entry.excess = sign * size, error - sign * size
         entry.value = state.centre + entry.error if entry.excess else value
+        held_back |= entry.excess != 0
         oddness = min(abs(entry.value - state.profile), abs(entry.value - past[now - period].value))
         oddness /= state.usual_error if state.seen > 6 else spread
         oddness = min(oddness / 42.0 + size / spread / 8.5, 1e9)
         entry.trust = min(1 / (1 + oddness * oddness), 10 * past[now - 1].trust)
+        if period > 2 and size > 3 * spread:
+            _notice_habit(past, now, period, size / 2)
 
         floor = _RESOLUTION * abs(value) + TINY
         if max(abs(error), state.day_error) > 10 * floor:  # a constant says nothing of errors
@@ -54,9 +58,24 @@ def learn(states: Records, pasts: Records, row: Floats, now: int, time: int, per
         state.highest = max(state.highest, min(entry.value, value))
         _update_averages(state, entry.value, size, floor, time >= period)
         state.missing = state.doubt = 0.0
+    return held_back
 
 
-@compiled
+@inner
+def _notice_habit(past: Records, now: int, period: int, near: float) -> None:
+    """Trust a surprise that came on the last two days too, such as a new daily job.
+
+    The days without it are no guide to this time of day any more.
+    """
+    value = past[now].value
+    if abs(value - past[now - period].value) + abs(value - past[now - 2 * period].value) < near:
+        past[now].trust = 1.0
+        for day in range(3, DAYS + 1):
+            earlier = past[now - day * period]
+            earlier.trust *= 0.3 if abs(value - earlier.value) > near else 1.0
+
+
+@inner
 def _update_averages(
     state: Record, value: float, size: float, floor: float, has_days: bool
 ) -> None:
@@ -82,7 +101,7 @@ def _update_averages(
         state.departure += within(0.15 * (departure - state.departure), ceiling)
 
 
-@compiled
+@inner
 def _learn_centre(state: Record, value: float, hour: int) -> None:
     """Score the guesses, and take a Kalman step under heavy-tailed noise in each regression.
 
@@ -117,7 +136,7 @@ def _learn_centre(state: Record, value: float, hour: int) -> None:
         state.hour_weights[hour - 1, row] += 0.48 * step
 
 
-@compiled
+@inner
 def _learn_spread(state: Record, ratio: float, is_zero: bool) -> None:
     """Move the hints' weights towards a mean |ratio| of 1, and each quantile towards its level."""
     push = max(0.065 / (1 + state.seen / 200), 0.01) * (min(abs(ratio), 4.4) - 1)
@@ -138,7 +157,7 @@ def _learn_spread(state: Record, ratio: float, is_zero: bool) -> None:
         lowest = state.quantiles[row]
 
 
-@compiled
+@direct
 def skip(states: Records, pasts: Records, now: int) -> None:
     """Fill a gap with the forecast, and carry its doubt forward.
 

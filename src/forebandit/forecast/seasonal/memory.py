@@ -21,7 +21,7 @@ from forebandit.forecast.seasonal.priors import (
     SIGNALS,
     TRAITS,
 )
-from forebandit.jit import compiled
+from forebandit.jit import inner
 
 Record: TypeAlias = Any
 Records: TypeAlias = NDArray[np.void]
@@ -92,7 +92,7 @@ _DIFFERENCES = [
 ]  # fmt: skip
 
 
-@compiled
+@inner
 def within(value: float, limit: float) -> float:
     """`value`, cut off at ±`limit`."""
     return min(max(value, -limit), limit)

@@ -1,0 +1,64 @@
+"""Taking back a loud spike that lasted.
+
+A jump that lasts has to be believed, since it may be a new level. If the series then comes back,
+every average and earlier day would carry the spike for weeks. So it is relearned as a gap.
+"""
+
+import numpy as np
+
+from forebandit.arrays import Floats
+from forebandit.forecast.seasonal import forecasting, learning
+from forebandit.forecast.seasonal.memory import Records
+from forebandit.state import saved
+
+_LOUD = 10.0  # times the range seen so far, and beyond it
+_RARE = 0.05  # with more of the past held back than this, spikes are what the series does
+
+
+def longest_spike(period: int) -> int:
+    return max(2 * period, 48)
+
+
+@saved("forecast.Spikes")
+class Spikes:
+    """For each dimension that is in a spike: when that began, and the state at the time."""
+
+    def __init__(self) -> None:
+        self.open: dict[int, tuple[int, Records]] = {}
+
+    def note(self, states: Records, pasts: Records, now: int, time: int) -> None:
+        """Look among the values that were just held back for the start of a spike."""
+        excess = pasts["excess"]
+        loud = np.abs(excess[:, now]) > _LOUD * (states["highest"] - states["lowest"])
+        for column in np.flatnonzero(loud).tolist():
+            earlier = excess[column, max(now - time, 0) : now]
+            if column not in self.open and np.mean(earlier != 0) < _RARE:
+                self.open[column] = time, states[column : column + 1].copy()
+
+    def undo(
+        self, states: Records, pasts: Records, row: Floats, now: int, time: int, period: int
+    ) -> bool:
+        """Take back the spikes that `row` ends. If there were any, forecast again."""
+        undone = False
+        for column, (began, before) in list(self.open.items()):
+            low, high, signed = before[["lowest", "highest", "signed"]].item()
+            value = row[column] if signed else np.cbrt(row[column])
+            stale = time - began > longest_spike(period) or signed != states[column]["signed"]
+            if stale or 2 * low - high <= value <= 2 * high - low:
+                del self.open[column]
+                if not stale and time - began > 1:  # a lone value was held back anyway
+                    states[column] = before[0]
+                    own = slice(column, column + 1)
+                    _replay(states[own], pasts[own], now - time, range(began + 1, time), period)
+                    undone = True
+        return undone
+
+
+def _replay(states: Records, pasts: Records, origin: int, times: range, period: int) -> None:
+    """Go through `times` as gaps. What was seen stays on record, as a precedent."""
+    for time in times:
+        entry = pasts[0, origin + time]
+        seen = entry["value"] + entry["excess"]
+        forecasting.forecast(states, pasts, origin + time, time, period)
+        learning.skip(states, pasts, origin + time)
+        entry["excess"] = seen - entry["value"]
