@@ -138,3 +138,21 @@ def test_a_decision_loads_no_heavy_library():
         "print(*{'polars', 'matplotlib', 'typer', 'sqlalchemy', 'torch'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
+
+
+def test_every_state_of_a_decision_survives_saving():
+    agent = fb.Agent(["a", 7], memory=6, seed=0)
+    for id in (0, "one", 2, "three", 4, 5):
+        agent.decide(id=id, eligible=["a"])
+    agent.observe("one", context=1.0, cost=0.1, applied=7)
+    agent.observe(2, cost=0.2)
+    agent.observe(4, context=4.0, cost=0.4)
+    agent.begin()
+    loaded = COPIES["saved"](agent)
+    states = [None, "learned", "pending", "pending", "learned", "pending", "begun"]
+    assert [loaded.state(id) for id in (0, "one", 2, "three", 4, 5, 6)] == states
+    loaded.observe("one", context=1.0, cost=0.1, applied=7)
+    for conflict in ({"context": 2.0}, {"cost": 0.4}, {"applied": "a"}):
+        with pytest.raises(fb.InputError, match="already has a different"):
+            loaded.observe("one", **conflict)
+    assert (loaded.decide().id, loaded.state("one")) == (7, None)

@@ -118,3 +118,38 @@ def test_a_simulated_experts_noise_belongs_to_the_round():
     answers = np.array([expert(Request(step, step)) for step in range(500)])
     assert np.std(answers - LOADS) == pytest.approx(2.0, rel=0.1)
     assert expert(Request(7, "again")) == answers[7]
+
+
+def errors_when_asked(answer, rounds=300):
+    """The mean error of what was acted on, and of the free forecast."""
+    loads, rng = daily_load(rounds), np.random.default_rng(1)
+    agent = vm_agent(
+        loads, expert=lambda r: answer(loads[r.step], rng), budget=None, query="always"
+    )
+    decisions = play(agent, loads)[50:]
+    return np.abs(
+        [[d.context - loads[d.step], d.forecast - loads[d.step]] for d in decisions]
+    ).mean(0)
+
+
+@pytest.mark.parametrize("sentinel", [-1e3, 1e6])
+def test_a_good_expert_who_sometimes_sends_a_sentinel_is_still_heard(sentinel):
+    acted, free = errors_when_asked(lambda load, rng: load if rng.random() < 0.8 else sentinel)
+    assert acted < 0.4 * free
+
+
+def test_huge_junk_is_ignored():
+    acted, free = errors_when_asked(lambda load, rng: 1e9 * rng.random())
+    assert acted < 1.03 * free
+
+
+@pytest.mark.parametrize("junk", ["busy", {"error": "busy"}, {"status": 503}, [1, 2, 3], []])
+@pytest.mark.parametrize(
+    "policy",
+    [fb.KernelThompson, fb.ContextualExp3, lambda arms: fb.Exp4(arms, [lambda x: [x > 0, x <= 0]])],
+)
+def test_a_junk_first_answer_does_not_bar_the_true_contexts(policy, junk):
+    agent = fb.Agent(2, policy=policy(2), expert=lambda request: junk, query="always")
+    for _ in range(3):
+        agent.observe(agent.decide().id, context=3.0, reward=0.5)
+    assert (agent.pending, agent.decide(context=4.0).context) == ([], 4.0)

@@ -94,8 +94,9 @@ def test_time_gaps_and_late_contexts_keep_the_forecaster_in_step():
     assert [(d.step, d.forecast) for d in (first, later, again)] == [(0, 6), (3, 9), (3, 9)]
     agent.observe(later.id, context=3.0)
     agent.observe(first.id, context=1.0)
-    assert agent.decide(at=START + 1000 * HOUR).forecast == 1006
-    assert forecaster.shown[:11] == [7, None, None, 8, None, None, 1, None, None, 3, None]
+    assert agent.decide(at=START + 300 * HOUR).forecast == 306
+    assert agent.decide(at=START + 1000 * HOUR).forecast == 1006 - 4 * 168
+    assert forecaster.shown == [7, None, None, 8, None, None, 1, None, None, 3]
     assert forecaster.known[6] == 1.5
 
 

@@ -135,3 +135,20 @@ def test_a_formula_that_cannot_be_called_is_reported_at_once():
 def test_bad_priors_are_refused(build):
     with pytest.raises(fb.InputError):
         build()
+
+
+def test_an_arm_that_the_formula_wrongly_rules_out_is_found():
+    costs, rng, arms = {"a": 2.0, "b": 3.0, "c": 1.0}, np.random.default_rng(0), []
+    agent = fb.Agent(list(costs), prior=lambda x, arm: x + costs[arm] + 9 * (arm == "c"), seed=0)
+    for load in rng.uniform(0, 3, 300):
+        arms.append((decision := agent.decide(context=load)).arm)
+        agent.observe(decision.id, cost=load + costs[decision.arm] + rng.normal(0, 0.05))
+    assert arms[200:].count("c") > 90
+
+
+def test_a_right_formula_is_checked_on_few_of_many_bad_arms():
+    agent, arms = fb.Agent(30, prior=lambda x, arm: x + 5.0 * arm, seed=0), []
+    for load in np.random.default_rng(0).uniform(0, 3, 600):
+        arms.append((decision := agent.decide(context=load)).arm)
+        agent.observe(decision.id, cost=load + 5 * decision.arm)
+    assert np.count_nonzero(arms[20:]) <= 4

@@ -1,5 +1,6 @@
 """The round loop: forecast, perhaps ask, choose, and later learn."""
 
+import copy
 import logging
 from collections.abc import Iterable, Sequence
 from datetime import datetime
@@ -14,6 +15,7 @@ from forebandit.agent.form import plain
 from forebandit.agent.guards import arm_list, check_known
 from forebandit.agent.learner import Learner
 from forebandit.agent.ledger import Entry, Id
+from forebandit.agent.reputation import is_startling
 from forebandit.agent.situation import Round
 from forebandit.arrays import Floats
 from forebandit.errors import InputError, finite
@@ -84,7 +86,7 @@ class Agent(Learner):
             permitted, _ = self._keeper.permitted(arms, eligible, step)
             if ask and self._account.left(step) < 1:
                 raise InputError("the budget has no query left, so ask=True cannot be obeyed")
-            known_ahead = None if covariates is None else self._covariates.encode(covariates)
+            known_ahead = None if covariates is None else self._checked_covariates(covariates)
             plan = Plan(id, step, eligible)
             context = () if context is None and self._form.width == 0 else context
             vector = None if context is None else self._checked(context)
@@ -164,11 +166,12 @@ class Agent(Learner):
                 plan.point = plan.samples[-1]
             if self._form.discrete or not self._recent:
                 return
-        if (ahead := self._timeline.ahead(plan.step)) is None:
+        if (samples := self._timeline.samples(plan.step, covariates)) is None:
             return
-        seen, plan.samples = plan.samples, self._timeline.samples(ahead, covariates)
-        if self._paper or self._beliefs is None:
-            plan.point = self._timeline.points(ahead, 1, covariates)[0]
+        seen, plan.samples = plan.samples, samples
+        pointed = self._paper or self._beliefs is None
+        if pointed and (points := self._timeline.points(plan.step, 1, covariates)) is not None:
+            plan.point = points[0]
             if seen is not None:  # a policy with a table of contexts needs one that can occur
                 plan.point = seen[np.argmin(np.abs(seen - plan.point).sum(axis=1))]
 
@@ -193,10 +196,8 @@ class Agent(Learner):
                 plan.view = self._beliefs.view(samples)
 
             def points(steps: int) -> Floats:
-                ahead = None if self._form.discrete else self._timeline.ahead(step)
-                if ahead is None:
-                    return np.tile(np.asarray(plan.centre()), (steps, 1))
-                return self._timeline.points(ahead, steps, known)
+                path = None if self._form.discrete else self._timeline.points(step, steps, known)
+                return np.tile(np.asarray(plan.centre()), (steps, 1)) if path is None else path
 
             verdict = self._query.judge(
                 Round(
@@ -222,20 +223,25 @@ class Agent(Learner):
                 vector = (
                     self._form.encode(answer, unnamed=True) if lenient else self._checked(answer)
                 )
-        except InputError as error:
+        except Exception as error:  # EXP4's own experts see the answer, and may raise anything
             failure = f"its answer was not a context: {error}"
             _log.warning("the expert failed in round %d: %r", plan.step, failure)
         self._reputation.attended(plan.step, vector is not None)
         if vector is None:
             grounds.failure = failure
             return
+        first = self._form.width is None
+        if first:  # only a true context may fix the form, or one junk answer would bar them all
+            grounds.form = copy.deepcopy(self._form)
         if not lenient:
-            vector = self._form.learn(answer, vector)
+            vector = grounds.form.learn(answer, vector)
         grounds.answer, grounds.acted_on, free = vector, vector[None], plan.samples
-        if not (self._paper or self._discrete):
-            entry.query = vector if free is None else free.sum(axis=0) / len(free), vector
-            if free is not None:
-                grounds.acted_on = self._reputation.combine(free, vector)
+        if not (self._paper or self._discrete or (first and grounds.form.named)):
+            if free is None:
+                entry.query = vector, vector, False
+            else:
+                entry.query = free.sum(axis=0) / len(free), vector, is_startling(free, vector)
+                grounds.acted_on = self._reputation.combine(free, *entry.query[1:])
 
     def _choose(
         self, plan: Plan, grounds: Grounds, view: View | None, permitted: Sequence[Arm] | None
@@ -244,11 +250,7 @@ class Agent(Learner):
         grounds.skill = self._reputation.skill if self._reputation.checked else None
         if (beliefs := self._beliefs) is None:
             if samples is not None:
-                x = (
-                    plan.given
-                    if plan.given is not None
-                    else self._form.decode(samples.mean(axis=0))
-                )
+                x = grounds.form.decode(samples.mean(axis=0)) if plan.given is None else plan.given
                 return policy.choose(x, permitted)
             if type(policy) is not Exp3:  # nothing to go on yet, so any arm will do
                 policy = Exp3(policy.arms, seed=int(self._rng.integers(2**32)))

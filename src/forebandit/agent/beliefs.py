@@ -75,6 +75,8 @@ class Beliefs:
         return View(outlook.means, outlook.mean, outlook.std, informed, trust, self.version)
 
     def choose(self, mean: Floats, std: Floats, permitted: Sequence[Arm] | None) -> Choice:
+        if self.evidence is not None:
+            std = self.evidence.audited(mean, std)
         return self._policy.choose_from(mean, std, permitted)
 
     def learn(self, context: Floats, arm: Arm, reward: float) -> None:

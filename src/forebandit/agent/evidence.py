@@ -22,6 +22,8 @@ Outcome: TypeAlias = tuple[Floats, Arm, float]  # a context, the arm that ran, a
 
 _CANDIDATES, _ELITE, _DRAWS = 256, 32, 8
 _FIRST_REFIT, _LONGEST_WAIT = 8, 128
+_FIRST_AUDIT = 32  # outcomes; each later one waits twice as long
+_DOUBLING = 12  # outcomes, for the doubt about an untried arm during an audit
 _SD_PER_ERROR = math.sqrt(math.pi / 2)
 _CAUTION = 1.5  # a formula fits worse where it was not fitted
 _UNTRIED = 0.25  # the part of the policy's doubt about an arm that no formula removes
@@ -122,6 +124,7 @@ class Evidence:
         self._arms: tuple[Arm, ...] = ()
         self._tried = np.zeros(0)
         self._seen = len(history)
+        self._next_audit = self._seen + _FIRST_AUDIT
         self.set_arms(arms, history)
         self._tried = self._counts[:-1].copy()
 
@@ -139,6 +142,8 @@ class Evidence:
         """Take in the last outcome of `history`."""
         context, arm, reward = history[-1]
         index = self._arms.index(arm)
+        if self._seen >= self._next_audit and not self._tried[index]:
+            self._next_audit = 2 * self._seen
         self._tried[index] += 1
         self._seen += 1
         if self._seen >= self._next_refit:
@@ -155,6 +160,18 @@ class Evidence:
             costs, self._misfit, self._tried, outlook.noise, outlook.means, outlook.mean,
             outlook.std,
         )  # fmt: skip
+
+    def audited(self, mean: Floats, std: Floats) -> Floats:
+        """`std`, in which arms that never ran grow doubtful from time to time, until one is tried.
+
+        Nothing else could show that the formula wrongly rules an arm out. The doubt grows slowly,
+        so that the trial falls where it is expected to cost least.
+        """
+        overdue = self._seen - self._next_audit
+        if overdue < 0 or all(self._tried.tolist()):
+            return std
+        doubt = min(self._cap / 10, np.ptp(mean)) * 2 ** min(overdue / _DOUBLING - 2, 40)
+        return np.where(self._tried, std, np.maximum(std, doubt))
 
     def _draw(self) -> None:
         draws = np.empty(min(_DRAWS, len(self._values)), np.int64)

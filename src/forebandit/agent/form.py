@@ -27,6 +27,10 @@ class Form:
         return self._encoder.width
 
     @property
+    def named(self) -> bool:
+        return self._encoder.fields is not None
+
+    @property
     def discrete(self) -> bool:
         """Whether what lies between two contexts may be no context, so that none is forecast."""
         return self._encoder.categorical or self._shape is not None

@@ -87,9 +87,9 @@ class Learner(Parts):
         if self._discrete:
             self._recent.append(context)
         self._show_forecaster(entry.step, context)
-        if entry.query is not None:
+        if entry.query is not None and len(entry.query[1]) == len(context):
             self._reputation.check(*entry.query, context)
-            entry.query = None
+        entry.query = None
 
     def _show_forecaster(self, step: int, context: Floats) -> None:
         if len(context) and not self._form.discrete:

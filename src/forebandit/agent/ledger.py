@@ -15,6 +15,10 @@ from forebandit.state import saved
 Id: TypeAlias = str | int
 State: TypeAlias = Literal["begun", "pending", "learned", "expired"]
 
+_CLOSED = np.dtype(
+    [("step", "i8"), ("arm", "i4"), ("applied", "i4"), ("digest", "u4"), ("reward", "f8")]
+)
+
 
 @saved("agent.Entry")
 @dataclass(slots=True)
@@ -29,7 +33,7 @@ class Entry:
     digest: int | None = None  # of the context, once it is beyond correction
     reward: float | None = None
     applied: Arm | None = None
-    query: tuple[Floats, Floats] | None = None  # the forecast and the answer, until checked
+    query: tuple[Floats, Floats, bool] | None = None  # as Reputation.check takes them
     learned: bool = False
 
     @property
@@ -126,3 +130,30 @@ class Ledger:
         if state == "begun":
             raise InputError(f"decision {id!r} has no arm yet; call finish with its plan first")
         return self.entries[id]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Closed entries, which are nearly all, go in one table: it saves far faster."""
+        arms: dict[Arm | None, int] = {}
+        rows, unclosed = [], {}
+        for place, entry in enumerate(self.entries.values()):
+            if entry.learned and entry.digest is not None:
+                arm = arms.setdefault(entry.arm, len(arms))
+                applied = arms.setdefault(entry.applied, len(arms))
+                rows.append((entry.step, arm, applied, entry.digest, entry.reward))
+            else:
+                unclosed[place] = entry
+        return {
+            "memory": self.memory, "expiry": self.expiry, "next_number": self._next_number,
+            "ids": list(self.entries), "arms": list(arms), "closed": np.array(rows, _CLOSED),
+            "unclosed": unclosed,
+        }  # fmt: skip
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.memory, self.expiry = state["memory"], state["expiry"]
+        self._next_number, self._order = state["next_number"], deque(state["ids"])
+        arms, unclosed = state["arms"], state["unclosed"]
+        closed = (
+            Entry(step, arms[arm], digest=mark, reward=reward, applied=arms[applied], learned=True)
+            for step, arm, applied, mark, reward in state["closed"].tolist()
+        )
+        self.entries = {id: unclosed.get(at) or next(closed) for at, id in enumerate(self._order)}

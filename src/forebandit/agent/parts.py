@@ -12,15 +12,16 @@ import numpy as np
 
 from forebandit.agent import options
 from forebandit.agent.beliefs import Beliefs
+from forebandit.agent.clock import Clock
 from forebandit.agent.expert import Expert
 from forebandit.agent.form import Form, plain
 from forebandit.agent.guards import Guards, Keeper
 from forebandit.agent.ledger import Id, Ledger, State
 from forebandit.agent.prior import Prior
 from forebandit.agent.reputation import Reputation
-from forebandit.agent.timeline import Clock, Timeline, history_rows
+from forebandit.agent.timeline import Timeline, history_rows
 from forebandit.arrays import Floats
-from forebandit.contexts import Encoder
+from forebandit.contexts import Encoder, named_fields
 from forebandit.errors import InputError, finite, whole
 from forebandit.forecast import Forecaster
 from forebandit.models import Estimate
@@ -230,6 +231,7 @@ class Parts:
                 raise InputError("warm comes before the first decision; use observe from then on")
             rows, first = history_rows(history, covariates, copy.deepcopy(self._form))
             vector = None if first is None else self._checked(first)
+            self._timeline.check(rows)
             self._clock.history_ends(end)
             self._timeline.warm(rows)
             if vector is not None:
@@ -263,6 +265,14 @@ class Parts:
             self._policy.estimate(plain(context))
         else:
             self._beliefs.check(context, vector)
+        return vector
+
+    def _checked_covariates(self, covariates: Any) -> Floats:
+        """Changes nothing. One that the forecaster refused later would block every forecast."""
+        vector = self._covariates.encode(covariates)
+        if any(isinstance(value, str) for value in (named_fields(covariates) or {}).values()):
+            raise InputError("covariates are numbers; give a category as a 0 or 1 for each level")
+        self._timeline.check([(None, vector)])
         return vector
 
     def __getstate__(self) -> dict[str, Any]:

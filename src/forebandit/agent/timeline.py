@@ -1,74 +1,23 @@
-"""Rounds in time, and the forecaster's view of them."""
+"""The forecaster's view of the rounds."""
 
-from datetime import UTC, datetime, timedelta
+import copy
+import math
+from datetime import timedelta
 from typing import Any, TypeAlias
 
 from forebandit.agent.form import Form
 from forebandit.arrays import Floats
 from forebandit.contexts import named_fields
 from forebandit.errors import InputError
-from forebandit.forecast import Forecaster, Seasonal, with_samples
+from forebandit.forecast import Forecaster, SampleForecaster, Seasonal, with_samples
 from forebandit.forecast.checks import MAX_PERIOD, as_table
-from forebandit.forecast.protocol import given
+from forebandit.forecast.protocol import check_rows, given
 from forebandit.state import saved
 
 Rows: TypeAlias = list[tuple[Floats | None, Floats | None]]  # contexts and covariates
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_LONGEST_GAP = timedelta(days=3660)
-_BACKLOG = 336  # rounds that are held for the forecaster
-_FURTHEST = 168  # rounds that it is asked to look ahead; a longer silence is a gap
+_LONGEST_SILENCE = 10_080  # rounds after which a context is given up on, though none came since
 _LONGEST_REPLAY = 20_160  # empty rounds; whole multiples, which keep days and weeks, are skipped
-
-
-@saved("agent.Clock")
-class Clock:
-    """Numbers the periods from 0. They start at whole multiples of `period` since 1970, in UTC."""
-
-    def __init__(self, period: timedelta) -> None:
-        if not isinstance(period, timedelta) or period <= timedelta(0):
-            raise InputError(f"period must be a timedelta above zero; got {period!r:.60}")
-        self.period = period
-        self.step = -1  # that of the latest decision
-        self._first: int | None = None  # step 0, in periods since 1970
-        self._after_history: int | None = None
-
-    def history_ends(self, end: datetime | None) -> None:
-        self._after_history = None if end is None else self._slot(end)
-
-    def lead_in(self, at: datetime | None) -> int:
-        """The periods between the warm-up history and a first decision at `at`."""
-        if at is None or self._after_history is None:
-            return 0
-        if (periods := self._slot(at) - self._after_history) < 0:
-            raise InputError(f"at={at.isoformat()} is before the history's end; check the clock")
-        return periods
-
-    def step_at(self, at: datetime | None) -> int:
-        """The step of a decision made at `at`, or of the next period without it."""
-        if at is None:
-            return self.step + 1
-        slot = self._slot(at)
-        if self._first is None:
-            return self.step + 1
-        step = slot - self._first
-        if step < self.step or step - self.step > max(_LONGEST_GAP / self.period, 1):
-            latest = _EPOCH + (self._first + self.step) * self.period
-            raise InputError(
-                f"at={at.isoformat()} is {'before' if step < self.step else 'over ten years after'}"
-                f" the latest round, which began at {latest.isoformat()}; check the clock"
-            )
-        return step
-
-    def advance(self, step: int, at: datetime | None) -> None:
-        self.step = step
-        if at is not None and self._first is None:
-            self._first = self._slot(at) - step
-
-    def _slot(self, at: datetime) -> int:
-        if not isinstance(at, datetime) or at != at:  # pandas' NaT is a datetime
-            raise InputError(f"at must be a datetime; got {at!r:.60}")
-        return ((at if at.tzinfo else at.replace(tzinfo=UTC)) - _EPOCH) // self.period
 
 
 @saved("agent.Timeline")
@@ -76,71 +25,114 @@ class Timeline:
     """Puts contexts that come late and out of order before the forecaster, one a period, in order.
 
     They are held until a forecast is wanted, so an agent whose contexts are always known pays
-    nothing. A period that is still missing by then, with a later one known, is a gap.
+    nothing. `Seasonal` waits at a missing period while a draft of it runs on, to be thrown away if
+    that context comes. Other forecasters are too costly to copy, and take the period as a gap.
     """
 
+    _draft: "Timeline | None" = None  # saves work; never stored
+
     def __init__(self, forecaster: Forecaster | None, period: timedelta) -> None:
-        if forecaster is None:
-            daily = round(timedelta(days=1) / period)
-            forecaster = Seasonal(period=daily if 1 <= daily <= MAX_PERIOD else 1)
-        self._forecaster = with_samples(forecaster)
+        day = round(timedelta(days=1) / period)
+        day = day if 1 <= day <= MAX_PERIOD else 1
+        self._forecaster = with_samples(Seasonal(day) if forecaster is None else forecaster)
+        # Whole weeks, or days where rounds are short. Twice this many rounds are held or awaited.
+        cycle = 7 * day if day <= 24 else day
+        self._cycle = cycle * math.ceil(168 / cycle)
         self._next = 0  # the first step that the forecaster has not been shown
         self._contexts: dict[int, Floats] = {}
         self._covariates: dict[int, Floats] = {}
         self._started = False
+
+    def check(self, rows: Rows) -> None:
+        check_rows(self._forecaster, rows)
 
     def warm(self, rows: Rows) -> None:
         for context, covariates in rows:
             self._show(context, covariates)
 
     def start_after(self, periods: int) -> None:
-        self._next = -periods
+        self._next, self._draft = -periods, None
 
     def expect(self, step: int, covariates: Floats) -> None:
         self._covariates[step] = covariates
-        if len(self._covariates) > _BACKLOG:
+        if len(self._covariates) > _LONGEST_SILENCE + 4 * self._cycle:
             del self._covariates[next(iter(self._covariates))]
+        if self._draft is not None:
+            self._draft.expect(step, covariates)
 
     def record(self, step: int, context: Floats) -> None:
         if step < self._next:
             return
         self._contexts[step] = context
-        if len(self._contexts) >= 2 * _BACKLOG:
-            kept = sorted(self._contexts)[-_BACKLOG:]
+        if self._draft is not None:
+            self._draft._contexts[step] = context
+            self._draft = None if step < self._draft._next else self._draft
+        if len(self._contexts) >= 4 * self._cycle:
+            oldest, self._draft = sorted(self._contexts)[-2 * self._cycle], None
             if self._started:
-                self._show_before(kept[0])
-            self._contexts, self._next = {step: self._contexts[step] for step in kept}, kept[0]
+                self._show_before(oldest)
+            self._contexts = {step: x for step, x in self._contexts.items() if step >= oldest}
+            self._covariates = {step: x for step, x in self._covariates.items() if step >= oldest}
+            self._next = oldest
 
-    def ahead(self, step: int) -> int | None:
-        """Bring the forecaster up to date; how far it must look for `step`, if it can at all."""
-        if step - 1 in self._contexts:
-            self._show_before(step)
-        else:
-            newest = max(
-                [known for known in self._contexts if known < step], default=self._next - 1
-            )
-            self._show_before(max(newest + 1, step + 1 - _FURTHEST))
-        return step + 1 - self._next if self._started else None
+    def samples(self, step: int, covariates: Floats | None) -> Floats | None:
+        """Equally likely contexts for `step`. None until there has been one."""
+        forecaster, ahead = self._ready(step)
+        return forecaster.samples(ahead, **given(covariates)) if ahead else None
 
-    def samples(self, ahead: int, covariates: Floats | None) -> Floats:
-        return self._forecaster.samples(ahead, **given(covariates))
+    def points(self, step: int, steps: int, covariates: Floats | None) -> Floats | None:
+        """The forecasts for `step` and the `steps` − 1 after it."""
+        forecaster, ahead = self._ready(step)
+        if not ahead:
+            return None
+        return forecaster.predict(ahead + steps - 1, **given(covariates))[ahead - 1 :]
 
-    def points(self, ahead: int, steps: int, covariates: Floats | None) -> Floats:
-        return self._forecaster.predict(ahead + steps - 1, **given(covariates))[ahead - 1 :]
+    def _ready(self, step: int) -> tuple[SampleForecaster, int]:
+        """An up-to-date forecaster, and how far it must look for `step`: 0 if it cannot."""
+        self._show_known(step)
+        if self._next == step:
+            self._draft = None
+            return self._forecaster, int(self._started)
+        forecaster, cycle = self._forecaster, self._cycle
+        known = [step - 1] if step - 1 in self._contexts else self._contexts
+        newest = max([each for each in known if each < step], default=self._next - 1)
+        patience = 2 * cycle if type(forecaster) is Seasonal else 0
+        self._show_before(max(newest + 1 - patience, step - _LONGEST_SILENCE))
+        self._show_known(step)
+        if type(forecaster) is not Seasonal:
+            ahead = step + 1 - self._next
+            return forecaster, self._started * min(ahead, cycle + 1 + (ahead - 1) % cycle)
+        if self._draft is None:
+            draft = copy.copy(self)
+            draft._contexts, draft._covariates = dict(self._contexts), dict(self._covariates)
+            draft._forecaster, self._draft = forecaster.fork(), draft
+        self._draft._show_before(step)
+        return self._draft._forecaster, int(self._draft._started)
+
+    def _show_known(self, end: int) -> None:
+        while self._next < end and self._next in self._contexts:
+            self._show_next()
 
     def _show_before(self, end: int) -> None:
         while self._next < end:
             if end - self._next > _LONGEST_REPLAY:
                 empty = min([end, *self._contexts]) - self._next
                 self._next += max(empty - 1, 0) // _LONGEST_REPLAY * _LONGEST_REPLAY
-            self._show(self._contexts.get(self._next), self._covariates.pop(self._next, None))
-            self._contexts.pop(self._next, None)
-            self._next += 1
+            self._show_next()
+
+    def _show_next(self) -> None:
+        self._show(self._contexts.get(self._next), self._covariates.get(self._next))
+        self._contexts.pop(self._next, None)
+        self._covariates.pop(self._next, None)
+        self._next += 1
 
     def _show(self, context: Floats | None, covariates: Floats | None) -> None:
         if self._started or context is not None:
             self._forecaster.update(context, **given(covariates))
             self._started = True
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_draft"}
 
 
 def history_rows(history: Any, covariates: Any, scratch: Form) -> tuple[Rows, Any]:

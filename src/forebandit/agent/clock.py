@@ -1,0 +1,59 @@
+"""From times to the numbers of rounds."""
+
+from datetime import UTC, datetime, timedelta
+
+from forebandit.errors import InputError
+from forebandit.state import saved
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_LONGEST_GAP = timedelta(days=3660)
+
+
+@saved("agent.Clock")
+class Clock:
+    """Numbers the periods from 0. They start at whole multiples of `period` since 1970, in UTC."""
+
+    def __init__(self, period: timedelta) -> None:
+        if not isinstance(period, timedelta) or period <= timedelta(0):
+            raise InputError(f"period must be a timedelta above zero; got {period!r:.60}")
+        self.period = period
+        self.step = -1  # that of the latest decision
+        self._first: int | None = None  # step 0, in periods since 1970
+        self._after_history: int | None = None
+
+    def history_ends(self, end: datetime | None) -> None:
+        self._after_history = None if end is None else self._slot(end)
+
+    def lead_in(self, at: datetime | None) -> int:
+        """The periods between the warm-up history and a first decision at `at`."""
+        if at is None or self._after_history is None:
+            return 0
+        if (periods := self._slot(at) - self._after_history) < 0:
+            raise InputError(f"at={at.isoformat()} is before the history's end; check the clock")
+        return periods
+
+    def step_at(self, at: datetime | None) -> int:
+        """The step of a decision made at `at`, or of the next period without it."""
+        if at is None:
+            return self.step + 1
+        slot = self._slot(at)
+        if self._first is None:
+            return self.step + 1
+        step = slot - self._first
+        if step < self.step or step - self.step > max(_LONGEST_GAP / self.period, 1):
+            latest = _EPOCH + (self._first + self.step) * self.period
+            raise InputError(
+                f"at={at.isoformat()} is {'before' if step < self.step else 'over ten years after'}"
+                f" the latest round, which began at {latest.isoformat()}; check the clock"
+            )
+        return step
+
+    def advance(self, step: int, at: datetime | None) -> None:
+        self.step = step
+        if at is not None and self._first is None:
+            self._first = self._slot(at) - step
+
+    def _slot(self, at: datetime) -> int:
+        if not isinstance(at, datetime) or at != at:  # pandas' NaT is a datetime
+            raise InputError(f"at must be a datetime; got {at!r:.60}")
+        return ((at if at.tzinfo else at.replace(tzinfo=UTC)) - _EPOCH) // self.period
