@@ -1,5 +1,6 @@
 """The `forebandit` command. Command modules import what is heavy only when they run."""
 
+import io
 import sys
 
 import typer
@@ -26,27 +27,18 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-app.command()(demo)
-app.command()(inspect)
-app.command()(backtest)
-app.command()(reproduce)
-app.command()(init)
-app.command()(tick)
-app.command()(serve)
-app.command()(status)
-app.command()(explain)
-app.command()(pin)
-app.command()(export)
-app.command()(evaluate)
-app.command()(sweep)
-
-
-@app.callback()
-def _group() -> None:
-    pass
+COMMANDS = (
+    demo, inspect, backtest, reproduce, sweep,
+    init, tick, serve, status, explain, pin,
+    export, evaluate,
+)  # fmt: skip
+for command in COMMANDS:
+    app.command()(command)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal lacks is no crash
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="forebandit")
     except ForebanditError as error:
