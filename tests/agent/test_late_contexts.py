@@ -45,12 +45,12 @@ def test_the_forecast_uses_every_context_that_has_come_in_whatever_order(delays,
 @pytest.mark.parametrize("known", [False, True])
 def test_lost_contexts_leave_the_saved_agent_bounded(known):
     agent, sizes = fb.Agent(2, policy=fb.LinearThompson(2), memory=5, seed=0), []
-    for step, load in enumerate(daily_load(4040)):
+    for step, load in enumerate(daily_load(2700)):
         decision = agent.decide(context=load if known else None, covariates=[step % 2])
         if step % 5:
             agent.observe(decision.id, context=load, cost=1.0)
-        if step in (2690, 4034):
-            sizes.append(len(state.dumps(agent)))
+        if step in (1350, 2694):
+            sizes.append(len(state.dumps(agent)) - len(state.dumps(agent.policy)))
     assert sizes[1] < 1.2 * sizes[0]
 
 

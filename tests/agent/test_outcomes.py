@@ -206,3 +206,22 @@ def test_looking_changes_nothing(saved_bytes):
 def saved_bytes(monkeypatch):
     monkeypatch.setattr("time.time", lambda: 1e9)  # a zip stamps its members
     return state.dumps
+
+
+@pytest.mark.parametrize("policy", [fb.KernelThompson, fb.Exp3])
+def test_a_forgotten_decision_teaches_as_a_remembered_one(policy):
+    agents = [fb.Agent(2, policy=policy(2, seed=0), memory=memory, seed=0) for memory in (1, 9)]
+    first, *_ = [agent.decide() for agent in agents for _ in range(3)]
+    with pytest.raises(fb.InputError, match="step"):
+        agents[0].observe_forgotten(3, first.arm, 0.5, context=2.0, reward=0.3)
+    agents[0].observe_forgotten(0, first.arm, first.probability, context=2.0, reward=0.3)
+    agents[1].observe(0, context=2.0, reward=0.3)
+    assert agents[0].decide().explain() == agents[1].decide().explain()
+
+
+def test_an_agent_whose_only_contexts_are_answers_learns_each_arms_mean():
+    agent, arms = fb.Agent(3, expert=lambda request: 5.0, query="always", seed=0), []
+    for noise in np.random.default_rng(0).normal(0, 0.1, 100):
+        arms.append((decision := agent.decide()).arm)
+        agent.observe(decision.id, cost=abs(decision.arm - 1) + noise)
+    assert arms[50:].count(1) > 45

@@ -65,7 +65,7 @@ class Beliefs:
                 self.evidence.prior.try_out(plain(context), self._policy.arms)
 
     def view(self, samples: Floats | None) -> View:
-        if samples is None:
+        if samples is None or (self._blind is not None and self._form.width is None):
             return self._blind_view()
         if len(samples) > _SAMPLES:
             samples = samples.take(_spaced(len(samples)), axis=0)

@@ -8,7 +8,7 @@ from forebandit.agent.ledger import Entry, Id, digest
 from forebandit.agent.parts import Parts
 from forebandit.arrays import Floats
 from forebandit.contexts import MAX_MAGNITUDE
-from forebandit.errors import InputError, finite
+from forebandit.errors import InputError, finite, whole
 from forebandit.policies import Arm, Exp3
 
 
@@ -31,23 +31,31 @@ class Learner(Parts):
         nothing, and a different value for a part is an error.
         """
         with self._lock:
-            entry, vector, value = self._checked_outcome(id, context, cost, reward, applied)
-            if applied is not None and entry.applied is None:
-                entry.applied = applied
-                if id == self._latest and applied != entry.arm:
-                    self._keeper.ran_instead(applied, entry.step)
-            if vector is not None and entry.digest is None:
-                vector = self._form.learn(context, vector)
-                self._context_came(entry, vector)
-                if not entry.learned:
-                    entry.context, entry.given = vector, None if self._beliefs else plain(context)
-            if value is not None and entry.reward is None:
-                entry.reward, self._in_costs = value, cost is not None
-                if self._form.width is None and self._beliefs and entry.ran in self.arms:
-                    self._beliefs.learn_blind(entry.ran, value)
-            ready = entry.context is not None or type(self._policy) is Exp3
-            if ready and entry.reward is not None and not entry.learned:
-                self._learn(entry, entry.reward)
+            entry = self._ledger.find(id, self._clock.step)
+            overruled = applied is not None and entry.applied is None and id == self._latest
+            self._take(entry, id, context, cost, reward, applied)
+            if overruled and entry.ran != entry.arm:
+                self._keeper.ran_instead(entry.ran, entry.step)
+
+    def observe_forgotten(
+        self,
+        step: int,
+        arm: Arm,
+        probability: float,
+        *,
+        context: Any = None,
+        cost: float | None = None,
+        reward: float | None = None,
+        applied: Arm | None = None,
+    ) -> None:
+        """`observe` for a decision that has left `memory`, from your own record of it.
+
+        Nothing is kept, so give all the parts in one call, and only once.
+        """
+        with self._lock:
+            step = whole(step, "step", 0, self._clock.step)
+            entry = Entry(step, arm, finite(probability, "the probability", 0, 1))
+            self._take(entry, step, context, cost, reward, applied)
 
     def check_outcome(
         self,
@@ -60,12 +68,32 @@ class Learner(Parts):
     ) -> None:
         """Raise as `observe` would, and change nothing."""
         with self._lock:
-            self._checked_outcome(id, context, cost, reward, applied)
+            entry = self._ledger.find(id, self._clock.step)
+            self._checked_outcome(entry, id, context, cost, reward, applied)
+
+    def _take(
+        self, entry: Entry, id: Id, context: Any, cost: Any, reward: Any, applied: Arm | None
+    ) -> None:
+        vector, value = self._checked_outcome(entry, id, context, cost, reward, applied)
+        if applied is not None:
+            entry.applied = applied
+        if vector is not None and entry.digest is None:
+            vector = self._form.learn(context, vector)
+            self._context_came(entry, vector)
+            if not entry.learned:
+                entry.context, entry.given = vector, None if self._beliefs else plain(context)
+        if value is not None and entry.reward is None:
+            entry.reward, self._in_costs = value, cost is not None
+            blind = entry.context is None and self._form.width is None
+            if blind and self._beliefs and entry.ran in self.arms:
+                self._beliefs.learn_blind(entry.ran, value)
+        ready = entry.context is not None or type(self._policy) is Exp3
+        if ready and entry.reward is not None and not entry.learned:
+            self._learn(entry, entry.reward)
 
     def _checked_outcome(
-        self, id: Id, context: Any, cost: float | None, reward: float | None, applied: Arm | None
-    ) -> tuple[Entry, Floats | None, float | None]:
-        entry = self._ledger.find(id, self._clock.step)
+        self, entry: Entry, id: Id, context: Any, cost: Any, reward: Any, applied: Arm | None
+    ) -> tuple[Floats | None, float | None]:
         if cost is not None:
             if reward is not None:
                 raise InputError("give a cost or a reward, not both; a reward is minus a cost")
@@ -80,7 +108,7 @@ class Learner(Parts):
             check_known([applied], self.arms, "applied")
         vector = None if context is None else self._checked(context)
         entry.check(id, vector, reward, applied)
-        return entry, vector, reward
+        return vector, reward
 
     def _context_came(self, entry: Entry, context: Floats) -> None:
         entry.digest = digest(context)
