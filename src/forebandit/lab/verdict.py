@@ -94,7 +94,7 @@ def _about_staying(result: "Backtest", fixed: Outcome) -> list[str]:
         most = _percent(room / fixed.cost.value)
         remarks = [f"Even with perfect foresight, switching would save at most {most}."]
     elif fixed is result.strategies["best-fixed"]:
-        remarks = ["No other type was cheaper in any round."]
+        remarks = ["No other type on offer was cheaper in any round."]
     else:
         remarks = ["Even with perfect foresight, the allowed types would cost more."]
     if result.guards.pinned is not None:

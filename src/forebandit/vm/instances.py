@@ -66,7 +66,8 @@ def checked_types(types: Iterable[InstanceType]) -> tuple[InstanceType, ...]:
 def check_known(names: Iterable[str], known: Collection[str]) -> None:
     for name in names:
         if name not in known:
-            near = get_close_matches(name, known, n=5, cutoff=0)
+            spelled = {each.casefold(): each for each in known}
+            near = [spelled[each] for each in get_close_matches(name.casefold(), spelled, 5, 0)]
             raise InputError(
                 f"there is no type {name!r:.60} with a price; the nearest are "
                 f"{', '.join(map(repr, near))}. For other types, give a --catalogue that has them"
