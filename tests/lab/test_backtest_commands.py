@@ -152,3 +152,9 @@ def test_reproduce_writes_figures_numbers_and_claims(cli, tmp_path):
 def test_reproduce_refuses_a_short_trace_and_writes_nothing(cli, tmp_path):
     assert "longer trace" in cli("reproduce", *SHORT, "--out", "out", status=2).stderr
     assert not (tmp_path / "out").exists()
+
+
+def test_reproduce_with_a_bad_flag_makes_no_folder(cli, tmp_path):
+    cli("reproduce", "--out", "out", "--forecaster", "none", status=2)
+    assert not (tmp_path / "out").exists()
+    assert "a file is in the way" in cli("reproduce", "--out", "load.csv/out", status=2).stderr

@@ -1,6 +1,7 @@
 """`forebandit reproduce`."""
 
 import json
+import os
 import sys
 from dataclasses import dataclass
 from datetime import timedelta
@@ -65,16 +66,18 @@ def reproduce(
     if per_vcpu is None and peak_vcpus is None:
         peak_vcpus = _PEAK_VCPUS
     scale = load_per_vcpu(reproduction.first_month(trace.values), per_vcpu, peak_vcpus)
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot make the folder {out}: {error.strerror}; check --out") from error
+    if not next(path for path in (out, *out.parents) if os.path.exists(path)).is_dir():
+        raise InputError(f"cannot make the folder {out}: a file is in the way; check --out")
     with progress_bar("Reproducing") as progress:
         result = reproduction.reproduce(
             trace.values, scale, forecaster=forecaster, seeds=seeds, progress=progress
         )
         checks = list(check_bounds())
     found = numbers(result, checks, trace.name)
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot make the folder {out}: {error.strerror}; check --out") from error
     write_results(out, result, checks, found)
     print(json.dumps(found, indent=2) if as_json else summary(found))
     print(f"wrote the figures and their numbers to {out}", file=sys.stderr)
