@@ -42,6 +42,4 @@ def inspect(
     if as_json:
         print(json.dumps(inspection.to_dict(), indent=2, allow_nan=False))
         return
-    encoding = sys.stdout.encoding
-    text = inspection_text(inspection, ascii_only=not encoding.lower().startswith("utf"))
-    print(text.encode(encoding, "backslashreplace").decode(encoding))
+    print(inspection_text(inspection, ascii_only=not sys.stdout.encoding.lower().startswith("utf")))
