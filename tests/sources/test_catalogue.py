@@ -100,3 +100,26 @@ def test_names_stay_as_they_are(save):
     path = save("name,vcpus,price\n" + "".join(f"{name},2,1\n" for name in odd))
     assert names(read_catalogue(path)) == odd
     assert names(read_catalogue(path, types="[bold]*")) == odd[2:]
+
+
+@pytest.mark.parametrize("heading", ["PricePerMonth", "MonthlyCost", "price ($/mo)"])
+def test_a_heading_names_the_period_in_any_spelling(save, heading):
+    (found,) = read_catalogue(save(f"name,vcpus,{heading}\na,2,73\n")).types
+    assert found.price == pytest.approx(0.1)
+
+
+@pytest.mark.parametrize("heading", ["price per vCPU", "Price/GiB", "price (cents/hour)"])
+def test_a_price_of_something_else_is_refused(save, heading):
+    with pytest.raises(InputError, match="not an instance's price"):
+        read_catalogue(save(f"name,vcpus,{heading}\na,2,0.04\n"))
+
+
+def test_googles_table_of_prices(save):
+    file = "Machine type,Virtual CPUs,Memory,Price (USD),Spot price (USD)\ne2,2,8GB,$0.067,$0.02\n"
+    (found,) = read_catalogue(save(file)).types
+    assert (found.vcpus, found.memory, found.price) == (2, 8, 0.067)
+
+
+def test_a_list_too_long_to_compare_is_refused(save):
+    with pytest.raises(InputError, match="limit of 10,000 rows"):
+        read_catalogue(save("name,vcpus,price\n" + "".join(f"t{n},2,1\n" for n in range(10_001))))

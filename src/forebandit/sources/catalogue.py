@@ -17,7 +17,7 @@ from forebandit.sources.tables import Table, load_table
 from forebandit.sources.text import counted, listed, quoted
 from forebandit.vm import InstanceType
 
-MAX_ROWS = 100_000
+MAX_ROWS = 10_000  # ten times EC2's list
 
 
 @dataclass(frozen=True)

@@ -11,14 +11,15 @@ from forebandit.errors import InputError
 from forebandit.sources.column import Column
 from forebandit.sources.numbers import read_numbers
 from forebandit.sources.tables import Table
-from forebandit.sources.text import listed
+from forebandit.sources.text import listed, quoted
 
 # Headings in lower case with single spaces between words, the surest first.
 NAME = ("api name", "(instance|machine|vm) ?(type|size|name)", "name", "type|instance|size|sku")
-VCPUS = (r"(number of )?v ?cpus?( s| count| cores)?", r"cpus?|(number ?of ?|cpu )?cores")
+VCPUS = (r"(number of )?v(irtual)? ?cpus?( s| count| cores)?", r"cpus?|(number ?of ?|cpu )?cores")
 MEMORY = (r"(instance )?(memory|mem|ram)( ?(in ?)?[mg]i?b)?",)
 SPEED = ("(measured )?speed",)
 _PRICE = r"price|cost|on ?demand|pay as you go|\b(spot|reserved|hourly|usd|eur)\b"
+_PART_PRICE = r"\bper (v ?cpu|cpu|core|gi? ?b)|\bcents?\b"
 _ON_DEMAND = r"(linux )?(on ?demand|pay as you go)( linux)?( hourly)?( price| cost)?"
 _HOURS = {
     r"hourly|hour|hr|h": 1.0,
@@ -34,6 +35,11 @@ _DOUBT = "write it without a mark between thousands, or with two or four decimal
 
 def _words(heading: str) -> str:
     return " ".join(re.findall(r"[a-z0-9]+", heading.lower()))
+
+
+def _price_words(heading: str) -> str:
+    """Also splits PricePerMonth, which would spoil MiB in other headings."""
+    return _words(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading.replace("/", " per ")))
 
 
 def find_column(table: Table, patterns: tuple[str, ...]) -> str | None:
@@ -63,7 +69,7 @@ def find_price(table: Table, wanted: str | None) -> str:
     if wanted is not None:
         return table.find(wanted, "--price-column")
     prices = [name for name in table.frame.columns if re.search(_PRICE, _words(name))]
-    usual = [name for name in prices if re.fullmatch(f"price|{_ON_DEMAND}", _words(name))]
+    usual = [name for name in prices if re.fullmatch(f"price( usd)?|{_ON_DEMAND}", _words(name))]
     if len(usual or prices) == 1:
         return (usual or prices)[0]
     raise InputError(
@@ -88,7 +94,12 @@ def read_amounts(column: Column, *units: str, decimal_comma: bool | None = None)
 def read_prices(column: Column) -> Floats:
     """Hourly prices. A cell or the heading may name another period."""
     text = column.text()
-    heading = _words(column.cells.name)
+    heading = _price_words(column.cells.name)
+    if re.search(_PART_PRICE, heading):
+        raise InputError(
+            f"{column.source}: {quoted(column.cells.name)} is not an instance's price in whole "
+            "units of money; add a column that is, and name it with --price-column"
+        )
     # A term, as in "1 year reserved", is not the period that the price is for.
     hours = np.full(
         len(text),
