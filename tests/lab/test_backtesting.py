@@ -206,3 +206,15 @@ def test_hundreds_of_types():
 def test_bad_input_is_named(loads, options, message):
     with pytest.raises(fb.InputError, match=message):
         quick(loads, **options)
+
+
+@pytest.mark.parametrize(("types", "cores"), [(5, 1), (300, 2)])
+def test_many_types_make_a_run_long_enough_for_every_core(monkeypatch, types, cores):
+    def stop(jobs, **options):
+        raise InterruptedError(jobs)
+
+    monkeypatch.setattr("joblib.cpu_count", lambda: 2)
+    monkeypatch.setattr("joblib.Parallel", stop)
+    scenario = fb.lab.Scenario(range(types), LOADS, lambda x: x + np.arange(types))
+    with pytest.raises(InterruptedError, match=str(cores)):
+        fb.lab.compare(scenario, {"agent": partial(fb.Agent, scenario.arms)}, seeds=2)

@@ -17,8 +17,8 @@ from forebandit.lab.scenarios import Scenario
 Progress: TypeAlias = Callable[[int, int], None]  # runs done, and runs in all
 
 SEEDS, MAX_SEEDS = 5, 1000
-# Worker processes take about half as long to start as this many rounds take to play.
-_PARALLEL_ABOVE = 40_000
+# Worker processes take about a quarter as long to start as this many rounds times arms to play.
+_PARALLEL_ABOVE = 200_000
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def compare(
     chosen = seed_list(seeds)
     finite(expert_noise, "the expert's noise (0.1 means 10%)", 0, 10)
     tasks = [(name, seed) for name in strategies for seed in chosen]
-    cores = _cores(jobs, len(tasks), len(scenario.played))
+    cores = _cores(jobs, len(tasks), scenario.costs.size)
     for name, strategy in strategies.items():  # a bad argument is refused before any long work
         agent = copy.deepcopy(strategy)(expert=SimulatedExpert([0]), forecaster=Seasonal(), seed=0)
         if not set(agent.arms) <= set(scenario.arms):
@@ -87,7 +87,7 @@ def seed_list(seeds: int | Iterable[int]) -> list[int]:
     return chosen
 
 
-def _cores(jobs: int | None, runs: int, rounds: int) -> int:
+def _cores(jobs: int | None, runs: int, size: int) -> int:
     if jobs is None:
-        jobs = joblib.cpu_count() if runs * rounds >= _PARALLEL_ABOVE else 1
+        jobs = joblib.cpu_count() if runs * size >= _PARALLEL_ABOVE else 1
     return max(1, min(whole(jobs, "jobs", 1), runs))
