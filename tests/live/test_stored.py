@@ -20,14 +20,19 @@ STORED = Path(__file__).with_name("stored")
 def write_fixture():
     """How 0001.db.gz was made, from 0001.toml."""
     with tempfile.TemporaryDirectory() as folder, mock.patch.object(store, "SNAPSHOT_EVERY", 35):
-        with Deployment(shutil.copy(STORED / "0001.toml", folder)) as deployment:
-            vms, web = deployment.start(), deployment.start("web")
+        config = shutil.copy(STORED / "0001.toml", Path(folder, "forebandit.toml"))
+        with Deployment(config) as deployment:
+            vms, web, late = deployment.start(), deployment.start("web"), []
             for n in range(40):
                 outcome = Outcome(context=2.0 + n % 6, cost=1 + n % 6 / 4 if n else None)
                 tick(vms, at=hour(n), outcome=outcome, apply=True)
                 context = {"day": ["monday", "sunday"][n % 2], "size": n % 3}
                 record = web.decide(DecisionRequest(id=f"d{n}", context=context))
-                web.observe(record.id, Outcome(reward=float(record.arm == "ab"[n % 2])))
+                late.append((record.id, Outcome(reward=float(record.arm == "ab"[n % 2]))))
+                if n % 4 == 3:  # some have left the agent's memory by now
+                    web.batch(late[-4:], [])
+            vms.pin("small" if vms.record().arm == "large" else "large")
+            tick(vms, at=hour(39))
             vms.pin("large")
             execute(deployment, "VACUUM")
         content = Path(folder, "forebandit.db").read_bytes()
@@ -52,7 +57,7 @@ def test_its_snapshots_load(stored):
 def test_it_carries_on_with_what_it_had_learned(stored, tmp_path, snapshots):
     if not snapshots:
         execute(stored, "DELETE FROM forebandit_snapshots")
-    assert len({entry.kind for entry in entries(stored)}) == 8
+    assert len({entry.kind for entry in entries(stored)}) == 9
     status = stored.status()
     assert (status.decisions, status.learned, status.queries) == (40, 39, 4)
     assert status.pinned == "large"

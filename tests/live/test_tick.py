@@ -200,6 +200,19 @@ def test_a_period_in_which_two_arms_ran_teaches_nothing(deploy, tmp_path):
     assert list(fed(runner, 2).learned.values()) == ["b"]
 
 
+def test_advice_that_a_pin_changed_mid_period_credits_neither_arm(deploy):
+    deployment = deploy()
+    runner = deployment.start()
+    first = fed(runner, 0).arm
+    runner.pin(other := next(arm for arm in "abc" if arm != first))
+    assert [fed(runner, 0).arm for _ in range(2)] == [other, other]
+    runner.pin(None)
+    done = fed(runner, 1, context=None)
+    assert (done.learned, done.arm) == ({}, other)
+    assert "--applied" in done.notes[0]
+    assert behaviour(in_memory(deployment)) == behaviour(replayed(deployment))
+
+
 def test_an_arm_is_one_argument_and_never_shell_text(deploy, tmp_path):
     arm = "$(touch oops); a b"
     fed(deploy(f"arms = [{json.dumps(arm)}]\n{APPLY}").start(), 0, True)

@@ -16,18 +16,23 @@ def arm_that_ran(record: Record) -> str | None:
     """The arm that a tick's period is to be credited to. None if that is unknown, or two ran."""
     if "applied" in record.outcome:
         return record.applied
-    tick = record.decided.body["tick"]
     if done := set(_applied(record)):
         return done.pop() if len(done) == 1 else None
     if record.applies and record.applies[-1].kind == "applying":  # cut off half-way
         return None
-    ran: str | None = record.arm if tick["followed"] and not record.applies else tick["running"]
-    return ran
+    if _follows_advice(record):
+        return None if record.advised else record.arm
+    running: str | None = record.decided.body["tick"]["running"]
+    return running
 
 
 def arm_left_running(record: Record) -> str | None:
-    done = _applied(record)
-    return done[-1] if done and "applied" not in record.outcome else arm_that_ran(record)
+    if "applied" not in record.outcome:
+        if done := _applied(record):
+            return done[-1]
+        if record.advised and _follows_advice(record):
+            return record.advised
+    return arm_that_ran(record)
 
 
 def apply_once(runner: Runner, apply: Apply, id: str, arm: str) -> str | None:
@@ -60,3 +65,7 @@ def apply_once(runner: Runner, apply: Apply, id: str, arm: str) -> str | None:
 
 def _applied(record: Record) -> list[str]:
     return [entry.body["arm"] for entry in record.applies if entry.body.get("ok")]
+
+
+def _follows_advice(record: Record) -> bool:
+    return record.decided.body["tick"]["followed"] and not record.applies

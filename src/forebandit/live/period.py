@@ -27,14 +27,24 @@ class Period:
         if self._is_over(transaction, readings.start) and (self._apply or not self.repeat):
             latest = format_instant(datetime.fromtimestamp(replica.latest or 0, UTC))
             raise InputError(
-                f"the agent has reached {latest}, so {readings.id} is past; check the time"
+                f"the agent has reached {latest}, so {readings.id} is past; check the clock and "
+                "--at. If that later time was the mistake, wait for it or restore a backup"
             )
         previous = self._catch_up(transaction)
         if self.repeat:
-            return transaction.record(readings.id)
+            return self._repeat(transaction)
         held = "stale" if previous is not None and self._is_stale(transaction) else None
         inputs = self._inputs(transaction, readings.start, previous, held)
         return self._runner.begin(transaction, readings.id, inputs)
+
+    def _repeat(self, transaction: Transaction) -> Record | None:
+        """After a pin the advice changes mid-period, and whoever follows it runs two arms."""
+        record = transaction.record(self._readings.id)
+        if record is not None and not self._apply:
+            arm = self.pinned or record.arm
+            if arm != (record.advised or record.arm):
+                transaction.write("advised", record.id, {"arm": arm})
+        return record
 
     def _catch_up(self, transaction: Transaction) -> Record | None:
         """Returns the record of the latest tick."""
@@ -102,9 +112,9 @@ class Period:
         replica, id = transaction.replica, record.id
         given = dict(self._readings.given.get(id, {}))
         read = {k: v for k, v in self._readings.read.get(id, {}).items() if not has_part(record, k)}
-        if not given and replica.agent.state(id) not in ("pending", "learned"):
+        if not given and transaction.has_expired(record):
             return
-        ran, was_learned = given.get("applied") or arm_that_ran(record), replica.is_learned(id)
+        ran, was_learned = given.get("applied") or arm_that_ran(record), record.learned
         if "applied" in given or ran in (record.applied, *replica.agent.arms):
             given |= {"applied": ran} if ran != record.applied and not was_learned else {}
         else:
@@ -123,7 +133,7 @@ class Period:
                 transaction.observe(id, {part: value})
             except InputError as error:
                 self.notes.append(f"the {part} of {id} was refused: {error}")
-        if replica.is_learned(id) and not was_learned:
+        if record.learned and not was_learned:
             self.learned[id] = record.applied
 
     def _is_due(self, id: str, part: str) -> bool:

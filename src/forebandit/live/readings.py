@@ -66,7 +66,7 @@ def _open_periods(
     replica: Replica, settings: Settings, start: datetime, about: datetime
 ) -> dict[str, datetime]:
     step, reach = settings.step, settings.patience if replica.started else _WARM_UP
-    count = min(max(reach // step, 1), MOST_PERIODS, settings.memory)
+    count = min(max(reach // step, 1), MOST_PERIODS)
     if not start - count * step <= about < start:
         raise InputError(
             f"--for must be in a finished period since {format_instant(start - count * step)}; "

@@ -9,8 +9,10 @@ if TYPE_CHECKING:
     from forebandit.agent import Explanation
 
 Kind = Literal[
-    "configured", "warmed", "pinned", "asked", "decided", "observed", "applying", "applied"
-]
+    "configured", "warmed", "pinned", "asked", "decided", "observed", "advised", "applying",
+    "applied",
+]  # fmt: skip
+_PARTS = ("context", "cost", "reward", "applied")
 
 
 class Entry(NamedTuple):
@@ -19,6 +21,11 @@ class Entry(NamedTuple):
     kind: Kind
     decision: str | None
     body: dict[str, Any]
+
+    @property
+    def moment(self) -> float:
+        """The time that it stands for: a tick's is the start of its period."""
+        return float(self.body.get("at", self.time))
 
 
 @dataclass
@@ -29,10 +36,17 @@ class Record:
     decided: Entry
     outcome: dict[str, Any] = field(default_factory=dict)  # context, cost or reward, applied
     applies: list[Entry] = field(default_factory=list)  # runs of the apply command, and claims
+    advised: str | None = None  # by a later tick in the same period, after a pin
+    learned: bool = False
 
     @property
     def time(self) -> datetime:
-        return datetime.fromtimestamp(self.decided.body.get("at", self.decided.time), UTC)
+        return datetime.fromtimestamp(self.decided.moment, UTC)
+
+    @property
+    def parts(self) -> dict[str, Any]:
+        """What there is to learn from: the outcome, with the decision's context if it has none."""
+        return outcome_in(self.decided.body) | self.outcome
 
     @property
     def context(self) -> Any:
@@ -108,7 +122,12 @@ class Record:
             "explanation": self.explanation,
             "apply": runs[-1] if runs else None,
             "outcome": self.outcome or None,
+            "learned": self.learned,
         }
+
+
+def outcome_in(body: dict[str, Any]) -> dict[str, Any]:
+    return {part: value for part, value in body.items() if part in _PARTS}
 
 
 def gather(entries: Iterable[Entry], records: dict[str, Record]) -> dict[str, Record]:
@@ -118,7 +137,10 @@ def gather(entries: Iterable[Entry], records: dict[str, Record]) -> dict[str, Re
         if entry.kind == "decided":
             records[id] = Record(id, entry)
         elif entry.kind == "observed":
-            records[id].outcome.update(entry.body)
+            records[id].outcome.update(outcome_in(entry.body))
+            records[id].learned |= "settles" in entry.body
+        elif entry.kind == "advised":
+            records[id].advised = entry.body["arm"]
         elif entry.kind in ("applying", "applied"):
             records[id].applies.append(entry)
     return records

@@ -6,8 +6,10 @@ from typing import Any
 
 from forebandit.agent import Agent, Decision, Plan
 from forebandit.live import building
-from forebandit.live.records import Entry
+from forebandit.live.pending import Pending
+from forebandit.live.records import Entry, outcome_in
 from forebandit.live.settings import Learning
+from forebandit.policies import Exp3, ModelPolicy
 from forebandit.state import saved
 
 _LONGEST_PADDING = 20_160  # periods; dropping whole multiples of it keeps days and weeks in line
@@ -38,7 +40,7 @@ class Replica:
         self.last_decision: str | None = None
         self.last_tick: float | None = None
         self.has_contexts = False
-        self.blind: set[str] = set()  # learned without a context, though one could still come
+        self.pending = Pending()
 
     def replay(self, entry: Entry) -> None:
         """Bring the agent to the state after `entry`."""
@@ -56,8 +58,9 @@ class Replica:
             case "decided":
                 plan = self.asking[id][0] if body["queried"] else self.begin(id, body, ask=False)
                 self.finish(plan, body, (body["arm"], body["probability"]))
+                self.await_outcome(entry)
             case "observed":
-                self._observe(id, body)
+                self.observe(id, body)
             case "applied":
                 self.counts["apply_failures"] += not body["ok"]
         self.seq, self.time = entry.seq, entry.time
@@ -91,25 +94,43 @@ class Replica:
             self.last_tick = max(body["at"], self.last_tick or 0.0)
         return decision
 
-    def is_learned(self, id: str) -> bool:
-        return self.agent.state(id) == "learned" or id in self.blind
+    def await_outcome(self, decided: Entry) -> None:
+        self.pending.add(decided.moment, self.settings.patience.total_seconds())
 
-    def pending(self) -> int:
-        return len(set(self.agent.pending) - self.blind)
+    def observe(self, id: str, body: dict[str, Any]) -> None:
+        """A refusal changes nothing."""
+        parts = outcome_in(body)
+        if "recalled" in body:
+            policy = self.agent.policy
+            takes_none = isinstance(policy, ModelPolicy) and policy.encoder.width == 0
+            empty = {"context": ()} if takes_none else {}
+            self.agent.observe_forgotten(**(empty | body["recalled"] | parts))
+        else:
+            self.agent.observe(id, **parts)
+        self.has_contexts |= "context" in parts
+        if "settles" in body:
+            self.counts["learned"] += 1
+            self.pending.remove(body["settles"])
+
+    def is_complete(self, parts: dict[str, Any]) -> bool:
+        """Whether the agent has no use for more than these parts of an outcome."""
+        ignores_contexts = type(self.agent.policy) is Exp3
+        return _is_priced(parts) and ("context" in parts or ignores_contexts)
+
+    def learns_from(self, parts: dict[str, Any]) -> bool:
+        """An agent that has never had a context makes do with the cost."""
+        policy = self.agent.policy
+        blind = isinstance(policy, ModelPolicy) and not policy.encoder.width
+        return self.is_complete(parts) or (blind and _is_priced(parts))
+
+    def oldest_open(self, now: float) -> float:
+        """Decisions made before this time have expired. Ticks keep a time of their own."""
+        now = now if self.last_tick is None or self.latest is None else self.latest
+        return now - self.settings.patience.total_seconds()
 
     @property
     def started(self) -> bool:
         return bool(self.counts["decisions"] or self.asking)
-
-    def _observe(self, id: str, parts: dict[str, Any]) -> None:
-        before = self.is_learned(id)
-        self.agent.observe(id, **parts)
-        self.has_contexts |= "context" in parts
-        if not self.has_contexts and parts.keys() & {"cost", "reward"}:
-            self.blind.add(id)
-            if len(self.blind) > 2 * self.agent.memory:
-                self.blind = self.blind.intersection(self.agent.pending)
-        self.counts["learned"] += self.is_learned(id) and not before
 
     def _configure(self, body: dict[str, Any]) -> None:
         new = Learning.model_validate(body["settings"])
@@ -124,7 +145,6 @@ class Replica:
         self.settings, self.configured = new, {key: body[key] for key in ("settings", "expert")}
         building.adjust(self.agent, new, self.pinned)
         self.agent.expert = Elsewhere() if body["expert"] else None
-        self.agent.expiry = None if self.latest is None else new.patience
         if "history" in body:
             self._warm(**body["history"])
 
@@ -137,15 +157,17 @@ class Replica:
         self._follow_clock(end)
 
     def _follow_clock(self, time: float) -> None:
-        if self.latest is None:  # where each decision is a round, days mean nothing
-            self.agent.expiry = self.settings.patience
         self.latest = max(time, self.latest or 0.0)
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {**vars(self), "counts": dict(self.counts), "blind": sorted(self.blind)}
+        state = {**vars(self), "counts": dict(self.counts)}
         del state["settings"]
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, counts=Counter(state["counts"]), blind=set(state["blind"]))
+        vars(self).update(state, counts=Counter(state["counts"]))
         self.settings = Learning.model_validate(state["configured"]["settings"])
+
+
+def _is_priced(parts: dict[str, Any]) -> bool:
+    return "cost" in parts or "reward" in parts

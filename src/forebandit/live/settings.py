@@ -1,18 +1,27 @@
 """One agent's part of the config file."""
 
 from datetime import timedelta
+from functools import lru_cache
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from forebandit.sources.spans import format_duration, parse_duration
 
 AS_ADVISED = "as advised"
 MAX_ARMS = 10_000
+MAX_TEXT = 200
 
 
-def _duration(text: str) -> str:
-    return format_duration(parse_duration(text, "it"))
+_span = lru_cache(parse_duration)  # asked for at every decision
+
+
+def _duration(value: object) -> str:
+    return format_duration(parse_duration(str(value), "it"))
+
+
+def _digits(value: object) -> object:
+    return str(value) if type(value) is int else value
 
 
 def _name(text: str) -> str:
@@ -21,8 +30,11 @@ def _name(text: str) -> str:
     return text
 
 
-Duration = Annotated[str, AfterValidator(_duration)]
-Name = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_name)]
+Duration = Annotated[str, BeforeValidator(_duration)]
+_Short = Annotated[str, Field(min_length=1, max_length=MAX_TEXT)]
+# Arms and ids are often numbered, and 17 means the same as "17".
+Text = Annotated[_Short, BeforeValidator(_digits, json_schema_input_type=_Short | int)]
+Name = Annotated[Text, AfterValidator(_name)]
 Command = Annotated[list[Annotated[str, Field(pattern=r"^[^\x00]*$")]], Field(min_length=1)]
 
 
@@ -33,11 +45,11 @@ class Section(BaseModel):
 
 
 class Guards(Section):
-    allowed: list[str] | None = None
+    allowed: list[Name] | None = None
     switching_cost: float = 0.0
     dwell: int = 1
-    pinned: str | None = None
-    baseline: str | None = None
+    pinned: Name | None = None
+    baseline: Name | None = None
     exploration_cap: float | None = None
 
 
@@ -71,13 +83,13 @@ class Learning(Section):
     forecaster: str = "seasonal"
     history: str | None = None
     query: str | None = None
-    budget: Annotated[str | int, AfterValidator(str)] = "10%"
+    budget: Annotated[str, BeforeValidator(str)] = "10%"
     budget_rounds: int | None = None
     query_price: float = 0.0
     guards: Guards = Field(default_factory=Guards)
     period: Duration | None = None
     expiry: Duration | None = None
-    memory: int = Field(default=10_000, ge=1, le=1_000_000)
+    memory: int = Field(default=2_000, ge=1, le=1_000_000)
     seed: int = Field(default=0, ge=0)
 
     @property
@@ -86,14 +98,14 @@ class Learning(Section):
 
     @property
     def step(self) -> timedelta:
-        return parse_duration(self.period or "1h")
+        return _span(self.period or "1h")
 
     @property
     def patience(self) -> timedelta:
         """How long an outcome is waited for."""
         if self.expiry is None:
             return max(timedelta(days=7), 3 * self.step)
-        return parse_duration(self.expiry)
+        return _span(self.expiry)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -103,7 +115,7 @@ class Learning(Section):
             )
         if len(set(self.names)) < len(self.names):
             raise ValueError("an arm is listed twice; remove the repeat")
-        if self.patience < self.step:
+        if self.period and self.patience < self.step:
             raise ValueError("expiry is shorter than the period, so nothing would be learned")
         return self
 
@@ -146,7 +158,7 @@ class Source(Section):
 
     @property
     def lag(self) -> timedelta:
-        return parse_duration(self.delay) if self.delay else timedelta(0)
+        return _span(self.delay) if self.delay else timedelta(0)
 
 
 class Settings(Learning):
@@ -157,7 +169,7 @@ class Settings(Learning):
     context: Source | None = None
     cost: Source | None = None
     reward: Source | None = None
-    running: str | None = None
+    running: Name | None = None
 
     @model_validator(mode="after")
     def _check_sources(self) -> Self:

@@ -1,6 +1,7 @@
 """Where an agent stands."""
 
 import math
+import time
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -32,7 +33,7 @@ class Status:
 
     @classmethod
     def of(cls, name: str, replica: Replica) -> "Status":
-        agent, pending = replica.agent, replica.pending()
+        agent, pending = replica.agent, replica.pending.since(replica.oldest_open(time.time()))
         decisions, learned = replica.counts["decisions"], replica.counts["learned"]
         limited = agent.expert is not None and math.isfinite(agent.remaining)
         return cls(

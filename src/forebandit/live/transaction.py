@@ -68,27 +68,41 @@ class Transaction:
         if not parts:
             raise InputError("an outcome needs a context, a cost, a reward or the applied arm")
         if new := self._new_parts(record, parts):
-            if self.replica.agent.state(id) in (None, "expired"):
+            if self.has_expired(record):
                 raise ExpiredError(
                     f"the decision {id} has expired, and nothing is learned from it; "
-                    "to wait longer for outcomes, raise expiry or memory in the config"
+                    "to wait longer for outcomes, raise expiry in the config"
                 )
-            self.replica.agent.check_outcome(id, **new)
-            self.write("observed", id, new)
+            body = dict(new)
+            if self.replica.agent.state(id) is None:
+                body["recalled"] = self._recalled(record)
+            if not record.learned and self.replica.learns_from(record.parts | new):
+                body["settles"] = record.decided.moment
+            self.replica.observe(id, body)
+            self._append("observed", id, body)
         return replace(record, outcome=dict(record.outcome))
 
+    def has_expired(self, record: Record) -> bool:
+        return record.decided.moment < self.replica.oldest_open(time.time())
+
+    def _recalled(self, record: Record) -> dict[str, Any]:
+        """What the agent would know of a decision, had it not dropped out of its memory."""
+        unused = {} if self.replica.is_complete(record.parts) else record.parts
+        return {key: record.decided.body[key] for key in ("step", "arm", "probability")} | unused
+
     def _new_parts(self, record: Record, parts: dict[str, Any]) -> dict[str, Any]:
-        known = dict(record.outcome)
+        known, complete = dict(record.outcome), self.replica.is_complete(record.parts)
         if record.reward is not None:
             known |= {"reward": record.reward, "cost": -record.reward}
-            complete = "context" in known or "context" in record.decided.body
-            if complete or self.replica.is_learned(record.id):
-                known["applied"] = record.applied
-        for name in parts.keys() & known.keys():
-            if parts[name] != known[name]:
-                late = name == "applied" and name not in record.outcome
+        # What was learned without any context is set aside when the first one comes.
+        if complete or ("context" not in parts and self.replica.learns_from(record.parts)):
+            known["applied"] = record.applied
+        fixed = record.parts | known if complete else known
+        for name in parts.keys() & fixed.keys():
+            if parts[name] != fixed[name]:
+                late = name not in record.outcome and name in ("applied", "context")
                 raise ConflictError(
-                    f"{name} is already {quoted(known[name], 60)} for the decision {record.id}, "
+                    f"{name} is already {quoted(fixed[name], 60)} for the decision {record.id}, "
                     f"and cannot be changed; send {'it with the cost' if late else 'one value'}"
                 )
         return {name: value for name, value in parts.items() if name not in known}
@@ -97,12 +111,13 @@ class Transaction:
         decision = self.replica.finish(plan, body)
         explanation = decision.explain()
         chosen = {
+            "step": plan.step,
             "arm": decision.arm,
             "probability": decision.probability,
             "queried": decision.queried,
             "explanation": explanation.to_dict(),
         }
-        self._append("decided", str(plan.id), body | chosen)
+        self.replica.await_outcome(self._append("decided", str(plan.id), body | chosen))
         return self._records[str(plan.id)]
 
     def _append(self, kind: Kind, id: str | None, body: dict[str, Any]) -> Entry:

@@ -49,11 +49,16 @@ def describe(record: Record) -> str:
     if record.held:
         lines.append(f"Held the arm, as {HELD[record.held]}.")
     lines.append(str(record.explain()))
+    if record.advised:
+        lines.append(printable(f"Advised {record.advised} later in the period, after a pin."))
     if run := record.to_dict()["apply"]:
         result = "worked" if run["ok"] else f"failed: {run['failure']}"
         lines.append(printable(f"Applying {run['arm']} {result}."))
     parts = (f"{k} {json.dumps(v, ensure_ascii=False)}" for k, v in record.outcome.items())
-    return "\n".join([*lines, printable(f"Outcome: {', '.join(parts) or 'none yet'}.")])
+    lines.append(printable(f"Outcome: {', '.join(parts) or 'none yet'}."))
+    if record.outcome and not record.learned:
+        lines.append(f"Not learned: it lacks its {'cost' if record.reward is None else 'context'}.")
+    return "\n".join(lines)
 
 
 def tick_notices(done: Tick) -> list[str]:

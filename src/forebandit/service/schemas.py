@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 from forebandit.live.messages import DecisionRequest, Id, Message, Outcome
 
 MAX_BATCH = 1_000
+_LEARNED = Field(description="False while the agent waits for the context or the cost.")
 
 
 class NamedOutcome(Outcome):
@@ -42,6 +43,7 @@ class Decision(BaseModel):
 class Receipt(BaseModel):
     id: str
     outcome: Outcome = Field(description="Every part that has been recorded.")
+    learned: bool = _LEARNED
 
 
 class FullDecision(Decision):
@@ -50,6 +52,7 @@ class FullDecision(Decision):
     explanation: dict[str, Any]
     apply: dict[str, Any] | None = Field(description="The last run of the apply command.")
     outcome: Outcome | None = Field(description="Null until there is one.")
+    learned: bool = _LEARNED
 
 
 class BatchResults(BaseModel):
