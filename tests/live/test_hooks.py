@@ -28,6 +28,7 @@ ASKING = f'{ARMS}query = "always"\nbudget = 9\n[agents.default.expert]\n'
         (command("echo 1e999"), "not a context"),
         (command("echo null"), "no answer"),
         (command("echo '[[1], 2]'"), "not a context"),
+        pytest.param(command(f"echo '{'[' * 200}1{']' * 200}'"), "not a context", id="deep"),
         (command("head -c 2000000 /dev/zero; sleep 60"), "over 1 MiB"),
         ('command = ["./absent"]', "cannot run"),
     ],

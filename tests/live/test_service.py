@@ -1,5 +1,6 @@
 """The HTTP API of a real server."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -46,6 +47,18 @@ def test_a_decision_and_its_outcome(serve):
     assert second["id"] != "x"
 
 
+def test_plain_clients_and_numbered_ids_and_arms_are_understood(serve):
+    server = serve("arms = [1, 2]")
+    form = {"Content-Type": "application/x-www-form-urlencoded"}  # as from curl -d and urllib
+    for id, headers in [(17, {}), ("order 5|é", form)]:
+        body = json.dumps({"id": id, "context": {}, "eligible": [2]})
+        answer = server.post(DECISIONS, content=body, headers=headers).json()
+        assert (answer["id"], answer["arm"]) == (str(id), "2")
+        server.post(f"{DECISIONS}/{id}/outcome", json={"cost": 1, "applied": 1})
+        read = server.get(f"{DECISIONS}/{id}").json()
+        assert (read["outcome"], read["learned"]) == ({"cost": 1, "applied": "1"}, True)
+
+
 def test_a_daily_quota_follows_the_clock_not_the_decisions(serve):
     server = serve(ALWAYS.replace("999", '"2/week"') + command("echo 1"))
     assert sum(server.post(DECISIONS).json()["queried"] for _ in range(200)) == 2
@@ -68,6 +81,9 @@ def test_bad_requests_name_the_field_and_change_nothing(serve, deploy):
         (DECISIONS, '{"eligible": []}', 422, "eligible"),
         (DECISIONS, '{"id": "a/b"}', 422, "id"),
         (DECISIONS, '{"id": "a\\n"}', 422, "id"),
+        (DECISIONS, '{"id": "a#1"}', 422, "id"),
+        (DECISIONS, '{"id": ".."}', 422, "id"),
+        (DECISIONS, '{"id": true}', 422, "id"),
         (DECISIONS, "{", 422, "body"),
         (DECISIONS, "[" * 200_000, 400, "body"),
         (DECISIONS, " " * (1 << 21), 413, "body"),
@@ -99,8 +115,10 @@ def test_each_item_of_a_batch_stands_alone(serve, config):
     results = server.post("/v1/agents/default/batch", json=items).json()
     statuses = [each.get("status") for each in results["outcomes"] + results["decisions"]]
     assert statuses == [None, 409, 404, None, 422, None]
-    assert results["outcomes"][0] == {"id": "x", "outcome": {"cost": 1}}
+    assert results["outcomes"][0] == {"id": "x", "outcome": {"cost": 1}, "learned": True}
     assert results["decisions"][0] == results["decisions"][2]
+    server.post(f"{DECISIONS}/x/outcome", json={"cost": 2})
+    assert 'forebandit_refusals_total{status="409"} 2.0' in server.get("/metrics").text
 
 
 @both
@@ -159,7 +177,8 @@ def test_requests_that_a_web_page_could_make_are_refused(serve, deploy):
     ]:
         assert server.post(DECISIONS, headers=headers).status_code == 403
         assert server.get("/metrics", headers=headers).status_code == 403
-    assert server.post(DECISIONS, content="{}").status_code == 415
+    as_a_form = {"Content-Type": "text/plain"}
+    assert server.post(DECISIONS, content="{}", headers=as_a_form).status_code == 415
     assert server.get("/healthz", headers={"Host": f"[::1]:{server.port}"}).is_success
     assert len(entries(deploy())) == 1
 

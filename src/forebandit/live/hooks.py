@@ -15,6 +15,7 @@ from pydantic_core import from_json, to_json
 
 from forebandit.live.config import DATABASE_VARIABLE, TOKEN_VARIABLE
 from forebandit.live.errors import HookError
+from forebandit.live.messages import check_context
 from forebandit.live.settings import Apply, Expert
 
 if TYPE_CHECKING:
@@ -44,7 +45,10 @@ def ask_expert(expert: Expert, request: Mapping[str, Any], folder: Path) -> Any:
         answer = from_json(reply, allow_inf_nan=False)
     except ValueError as error:
         raise HookError(f"its answer was not JSON ({error})") from None
-    return answer["context"] if isinstance(answer, dict) and "context" in answer else answer
+    try:  # it goes into the journal, which must be able to read it back
+        return check_context(answer.get("context", answer) if isinstance(answer, dict) else answer)
+    except ValueError as error:
+        raise HookError(f"its answer was not a context: it {error}") from None
 
 
 def apply_arm(apply: Apply, agent: str, decision: str, arm: str, folder: Path) -> None:

@@ -8,12 +8,10 @@ from pydantic_core import from_json
 
 from forebandit.contexts import MAX_WIDTH
 from forebandit.errors import InputError
-from forebandit.live.settings import MAX_ARMS
+from forebandit.live.settings import MAX_ARMS, MAX_TEXT, Text
 
-MAX_TEXT = 200
-ID_PATTERN = r"^[A-Za-z0-9_-][A-Za-z0-9_.:@+=~-]*$"
-
-_NUMBER = {"type": "number"}
+_NOT_IN_IDS = frozenset("/\\?#%")  # an id is put in a URL, and often without escaping
+_NUMBER = {"type": ["number", "boolean"]}
 _LABEL = {"type": "string", "maxLength": MAX_TEXT}
 _CONTEXT_SCHEMA = {
     "description": "A number, a label, a list of numbers, or named numbers and labels. "
@@ -21,11 +19,10 @@ _CONTEXT_SCHEMA = {
     "anyOf": [
         _NUMBER,
         _LABEL,
-        {"type": "array", "items": _NUMBER, "minItems": 1, "maxItems": MAX_WIDTH},
+        {"type": "array", "items": _NUMBER, "maxItems": MAX_WIDTH},
         {
             "type": "object",
-            "additionalProperties": {"anyOf": [_NUMBER, _LABEL, {"type": "boolean"}]},
-            "minProperties": 1,
+            "additionalProperties": {"anyOf": [_NUMBER, _LABEL]},
             "maxProperties": MAX_WIDTH,
         },
         {"type": "null"},
@@ -33,19 +30,19 @@ _CONTEXT_SCHEMA = {
 }
 
 
-def _check_context(context: Any) -> Any:
+def check_context(context: Any) -> Any:
     """Only that it is flat and fit to store. Whether it suits the agent is for the agent to say."""
-    if context is None:
+    if context in (None, [], {}):
         return None
     values = context if isinstance(context, list) else [context]
     if isinstance(context, dict):
         values = [*context, *context.values()]
-    if isinstance(context, list | dict) and not 1 <= len(context) <= MAX_WIDTH:
-        raise ValueError(f"must hold 1 to {MAX_WIDTH:,} values; leave it out if there are none")
+    if isinstance(context, list | dict) and len(context) > MAX_WIDTH:
+        raise ValueError(f"must hold {MAX_WIDTH:,} values at most")
     for value in values:
         if isinstance(value, str):
             if len(value) > MAX_TEXT or not value.isprintable():
-                raise ValueError(f"text in it must be printable, and {MAX_TEXT} characters at most")
+                raise ValueError(f"must hold only printable text, of up to {MAX_TEXT} characters")
         elif not isinstance(value, int | float) or not -math.inf < value < math.inf:
             raise ValueError(
                 "must hold only finite numbers and labels, with no null and no nesting"
@@ -53,9 +50,14 @@ def _check_context(context: Any) -> Any:
     return context
 
 
-Context = Annotated[Any, AfterValidator(_check_context), WithJsonSchema(_CONTEXT_SCHEMA)]
-Id = Annotated[str, Field(max_length=MAX_TEXT, pattern=ID_PATTERN)]
-ArmName = Annotated[str, Field(max_length=MAX_TEXT)]
+def _check_id(id: str) -> str:
+    if not id.isprintable() or id in (".", "..") or not _NOT_IN_IDS.isdisjoint(id):
+        raise ValueError("must be printable, not . or .., and without any of / \\ ? # %")
+    return id
+
+
+Context = Annotated[Any, AfterValidator(check_context), WithJsonSchema(_CONTEXT_SCHEMA)]
+Id = Annotated[Text, AfterValidator(_check_id)]
 
 
 class Message(BaseModel):
@@ -71,7 +73,7 @@ class DecisionRequest(Message):
         default=None, description="Your own id. The same id gives the same answer."
     )
     context: Context = None
-    eligible: list[ArmName] | None = Field(
+    eligible: list[Text] | None = Field(
         default=None,
         min_length=1,
         max_length=MAX_ARMS,
@@ -85,7 +87,7 @@ class Outcome(Message):
     context: Context = None
     cost: float | None = None
     reward: float | None = Field(default=None, description="Minus a cost. Give one of the two.")
-    applied: ArmName | None = Field(
+    applied: Text | None = Field(
         default=None, description="The arm that ran, if not the one chosen."
     )
 

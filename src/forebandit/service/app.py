@@ -12,9 +12,9 @@ from fastapi.responses import HTMLResponse, PlainTextResponse
 from prometheus_client import generate_latest
 from pydantic_core import to_json
 
-from forebandit.errors import InputError
+from forebandit.errors import ForebanditError, InputError
 from forebandit.live import DecisionRequest, Deployment, Outcome
-from forebandit.live.messages import ID_PATTERN, MAX_TEXT
+from forebandit.live.messages import Id
 from forebandit.live.records import Record
 from forebandit.live.runner import Runner
 from forebandit.service import schemas
@@ -26,7 +26,6 @@ from forebandit.sources.text import printable
 
 _THREADS_PER_AGENT = 32
 Name = Annotated[str, Path(description="An agent in the config.", examples=["default"])]
-Id = Annotated[str, Path(max_length=MAX_TEXT, pattern=ID_PATTERN)]
 
 
 def create_app(deployment: Deployment, token: str | None = None) -> FastAPI:
@@ -63,6 +62,9 @@ def _add_agent_routes(app: FastAPI, deployment: Deployment, metrics: Metrics) ->
         runner, start = deployment.runner(name), time.perf_counter()
         try:
             result = await to_thread.run_sync(work, runner, limiter=rations[runner.name])
+        except ForebanditError as error:
+            metrics.refusals.labels(status_of(error)).inc()
+            raise
         finally:
             timers[operation].observe(time.perf_counter() - start)
         return Response(to_json(result, inf_nan_mode="null"), media_type="application/json")
@@ -85,7 +87,7 @@ def _add_agent_routes(app: FastAPI, deployment: Deployment, metrics: Metrics) ->
     @app.post("/v1/agents/{name}/batch", response_model=schemas.BatchResults)
     async def batch(name: Name, items: schemas.Batch) -> Response:
         """Many outcomes and decisions in one request."""
-        return await reply("batch", name, lambda runner: _run_batch(runner, items))
+        return await reply("batch", name, lambda runner: _run_batch(runner, items, metrics))
 
 
 def _add_operator_routes(app: FastAPI, deployment: Deployment, metrics: Metrics) -> None:
@@ -109,13 +111,14 @@ def _add_operator_routes(app: FastAPI, deployment: Deployment, metrics: Metrics)
 
 
 def _receipt(record: Record) -> dict[str, Any]:
-    return {"id": record.id, "outcome": record.outcome}
+    return {"id": record.id, "outcome": record.outcome, "learned": record.learned}
 
 
-def _run_batch(runner: Runner, items: schemas.Batch) -> dict[str, Any]:
+def _run_batch(runner: Runner, items: schemas.Batch, metrics: Metrics) -> dict[str, Any]:
     def shown(result: Record | InputError, show: Callable[[Record], Any]) -> Any:
         if isinstance(result, Record):
             return show(result)
+        metrics.refusals.labels(status_of(result)).inc()
         return {"status": status_of(result), "detail": printable(str(result))}
 
     results = runner.batch([(each.id, each) for each in items.outcomes], items.decisions)

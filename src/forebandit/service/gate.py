@@ -5,7 +5,7 @@ import binascii
 import hmac
 import ipaddress
 
-from starlette.datastructures import Headers
+from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -16,6 +16,9 @@ _PROTECTIONS = [
     (b"cross-origin-resource-policy", b"same-origin"),
     (b"x-content-type-options", b"nosniff"),
 ]
+# The last is what curl -d and urllib send. Old browsers send forms without Origin, but those can
+# hold JSON only as text/plain.
+_TAKEN_AS_JSON = ("application/json", "", "application/x-www-form-urlencoded")
 _CHALLENGE = {"WWW-Authenticate": 'Basic realm="forebandit", Bearer'}
 
 
@@ -51,12 +54,13 @@ class Gate:
             if len(body) > MAX_BODY_BYTES:
                 refusal, more = (413, "the body is over 1 MiB; send less at a time"), False
         kind = headers.get("content-type", "").partition(";")[0].strip().lower()
-        if refusal is None and body and kind != "application/json":
+        if refusal is None and body and kind not in _TAKEN_AS_JSON:
             refusal = 415, "the Content-Type header must be application/json"
         if refusal is not None:
             status, reason = refusal
             extra = _CHALLENGE if status == 401 else None
             return await JSONResponse({"detail": reason}, status, extra)(scope, receive, protected)
+        MutableHeaders(scope=scope)["content-type"] = "application/json"
         unread: list[Message] = [{"type": "http.request", "body": bytes(body)}]
 
         async def again() -> Message:

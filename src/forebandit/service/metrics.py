@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from prometheus_client import CollectorRegistry, Histogram, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -37,6 +37,12 @@ class Metrics(Collector):
             ["operation"],
             registry=self.registry,
             buckets=(0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 10),
+        )
+        self.refusals = Counter(
+            "forebandit_refusals",
+            "Decisions and outcomes that an agent or the database refused, in this process.",
+            ["status"],
+            registry=self.registry,
         )
 
     def collect(self) -> Iterator[Metric]:

@@ -26,7 +26,7 @@ _MEANINGS = {
     409: "A part of the outcome differs from the one recorded.",
     410: "The decision has expired.",
     413: "The body is over 1 MiB.",
-    415: "The body is not sent as application/json.",
+    415: "The body is sent as something other than JSON.",
     422: "A field is wrong, and nothing was changed.",
     503: "The database failed. Try again with the same id.",
 }
