@@ -46,7 +46,7 @@ def test_init_takes_the_backtests_flags_and_a_history(cli, tmp_path):
     done = json.loads(cli("tick", "--at", hour(245).isoformat(), "--json").stdout)
     assert done["forecast"] == pytest.approx(105.5, abs=5)
     uncommented = re.sub(r"^# (\[|\w+ =)", r"\1", text, flags=re.M)
-    settings = parse_config(uncommented, tmp_path).agents["default"]
+    settings = parse_config(uncommented, tmp_path / "x.toml").agents["default"]
     assert all([settings.context, settings.cost, settings.expert, settings.apply])
 
 

@@ -4,8 +4,9 @@ import pytest
 
 import forebandit as fb
 from forebandit.forecast import FORECASTERS
-from forebandit.live import DecisionRequest, Outcome
+from forebandit.live import DecisionRequest, Deployment, Outcome
 from forebandit.live.config import read_config
+from forebandit.live.starter import write_starter
 from forebandit.policies import POLICIES
 from tests.live.helpers import ARMS, behaviour, both, command, entries, in_memory, replayed
 
@@ -36,6 +37,10 @@ def play(runner, rounds=30):
         (ARMS + '[agents.default.cost]\nsource = "x.csv"', "arm that really ran"),
         (ARMS + 'running = "z"', "running must be one of the arms"),
         (ARMS + 'period = "soon"', "period.*duration"),
+        (ARMS + "period = 3600", "period.*with its unit"),
+        (ARMS + "budget = 0.1", r"share of rounds.*\(10%\)"),
+        ('arms = "a,b"', "square brackets"),
+        (ARMS + r'history = "C:\Users\load.csv"', "single quotes"),
         (ARMS + 'seed = "1"', "seed.*integer"),
         (ARMS + 'policy = "magic"', "policy must be one of kernel-thompson"),
         (ARMS + 'budget = "lots"', "a budget is"),
@@ -130,6 +135,27 @@ def test_a_change_refused_half_way_leaves_no_trace(deploy):
     with pytest.raises(fb.InputError, match="budget"):
         bad.start()
     assert bad.status().arms == ["a", "b", "c"]
+
+
+def test_two_configs_in_one_folder_keep_apart(tmp_path):
+    for name in ("web", "api"):
+        write_starter(tmp_path / f"{name}.toml", None, {"arms": ["a", name]}, None, force=False)
+        with Deployment(tmp_path / f"{name}.toml") as deployment:
+            play(deployment.start(), 2)
+            assert deployment.status().decisions == 2
+
+
+def test_losing_an_arm_is_announced_and_losing_all_is_refused(deploy, caplog):
+    play(deploy().start(), 3)
+    with pytest.raises(fb.InputError, match=r"other arms.*new name"):
+        deploy('arms = ["x", "y"]').start()
+    deploy('arms = ["a", "b"]').start()
+    assert "no longer has 'c'" in caplog.text
+
+
+def test_an_arm_and_its_pin_may_leave_the_config_together(deploy):
+    play(deploy(ARMS + 'guards = {pinned = "c"}').start(), 2)
+    assert deploy('arms = ["a", "b"]').start().decide().arms == ("a", "b")
 
 
 def test_a_pin_outlives_other_changes(deploy):

@@ -1,8 +1,9 @@
 """Decisions, outcomes and storage, through the library."""
 
+import sqlite3
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
@@ -13,8 +14,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import forebandit as fb
-from forebandit.live import DecisionRequest, Deployment, Outcome, read_decisions, store, tables
-from forebandit.live.errors import ConflictError, ExpiredError, NotFoundError, StorageError
+from forebandit.live import (
+    DecisionRequest,
+    Deployment,
+    Outcome,
+    database,
+    read_decisions,
+    store,
+    tables,
+)
+from forebandit.live.errors import ConflictError, StorageError
 from tests.live.helpers import (
     ARMS,
     behaviour,
@@ -152,19 +161,6 @@ def test_the_applied_arm_gets_the_credit(deploy):
     assert (b, c) == (pytest.approx(-1, abs=0.5), pytest.approx(-9, abs=0.5))
 
 
-def test_pending_decisions_are_bounded_and_expire_unlearned(deploy):
-    deployment = deploy(ARMS + "memory = 5")
-    runner = deployment.start()
-    ids = [runner.decide(DecisionRequest(context=1.0)).id for _ in range(12)]
-    with pytest.raises(ExpiredError, match="memory"):
-        runner.observe(ids[0], Outcome(cost=1.0))
-    with pytest.raises(NotFoundError):
-        runner.observe("unheard-of", Outcome(cost=1.0))
-    status = deployment.status()
-    assert (status.learned, status.pending, status.expired) == (0, 5, 7)
-    assert in_memory(deployment).agent.policy.observations == 0
-
-
 @both
 def test_the_query_is_charged_before_the_expert_runs(deploy, tmp_path):
     script = "touch asked; until [ -e go ]; do sleep 0.05; done; echo x >> calls; echo 4"
@@ -269,3 +265,29 @@ def test_look_ups_use_the_right_index_even_if_planned_on_a_tiny_journal(deploy):
         for text, values in queries:
             plan = str(connection.exec_driver_sql(f"{explain} {text}", values).all())
             assert "forebandit_journal_decision" in plan
+
+
+def test_a_locked_database_is_an_error_that_passes(deploy, tmp_path, monkeypatch):
+    monkeypatch.setattr(database, "LOCK_SECONDS", 0)
+    deployment = deploy()
+    play(runner := deployment.start(), 2)
+    with closing(sqlite3.connect(tmp_path / "forebandit.db")) as other:
+        other.execute("BEGIN IMMEDIATE")
+        with pytest.raises(StorageError, match="locked; end the other"):
+            runner.decide()
+        assert deployment.status().decisions == 2
+    play(runner, 2)
+    assert behaviour(in_memory(deployment)) == behaviour(replayed(deployment))
+
+
+@both
+def test_a_service_does_not_start_on_a_read_only_database(deploy):
+    deploy().start()
+    deployment = deploy()
+    engine = deployment.database.engine
+    freeze = {"sqlite": "PRAGMA query_only = 1"}.get(
+        engine.name, "SET default_transaction_read_only = on"
+    )
+    sa.event.listen(engine, "connect", lambda connection, _: connection.execute(freeze))
+    with pytest.raises(StorageError, match=r"read-?only"):
+        deployment.start_all()

@@ -50,8 +50,12 @@ def init(
     query_price: QueryPriceOption = 0.0,
     seed: Annotated[int, Option(metavar="N", help="Makes the choices repeatable.")] = 0,
     database: Annotated[
-        str, Option(metavar="FILE|URL", help="An SQLite file or a PostgreSQL URL.")
-    ] = "forebandit.db",
+        str | None,
+        Option(
+            metavar="FILE|URL",
+            help="An SQLite file or a PostgreSQL URL. [default: the config's name, with .db]",
+        ),
+    ] = None,
     config: ConfigOption = CONFIG,
     force: Annotated[bool, Option("--force", help="Replace an existing config.")] = False,
     vm: VmOptions = VmOptions(),  # noqa: B008

@@ -23,7 +23,7 @@ _AGENT_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 
 
 class _File(Section):
-    database: str = "forebandit.db"
+    database: str | None = None
     agents: dict[str, Settings] = Field(min_length=1, max_length=10_000)
 
 
@@ -57,12 +57,17 @@ def read_config(path: str | os.PathLike[str]) -> Config:
     if len(content) > MAX_BYTES:
         raise InputError(f"{path} is over {MAX_BYTES >> 20} MiB, the limit for a config")
     try:
-        return parse_config(content, Path(path).absolute().parent)
+        return parse_config(content, Path(path))
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def parse_config(text: str, folder: Path) -> Config:
+def default_database(path: Path) -> str:
+    """Each config has its own, or two in one folder would take each other's agent for theirs."""
+    return f"{path.stem}.db"
+
+
+def parse_config(text: str, path: Path) -> Config:
     """No message quotes a value, as one could be a password."""
     try:
         file = _File.model_validate(tomllib.loads(text))
@@ -72,22 +77,21 @@ def parse_config(text: str, folder: Path) -> Config:
         raise InputError(printable(_explain(first))) from None
     except ValueError as error:
         raise InputError(
-            f"it is not valid TOML: {error}; look there for missing or curly quotes, "
-            "a no-break space or a stray line"
+            f"it is not valid TOML: {error}; look there for missing or curly quotes, a no-break "
+            "space, a stray line, or a path with backslashes (those need 'single quotes')"
         ) from None
     except RecursionError:
         raise InputError("it is nested too deeply to be a config") from None
     for name in file.agents:
         if not _AGENT_NAME.fullmatch(name):
             raise InputError(f"the agent {quoted(name)} needs a name of letters, digits, . _ and -")
-    return Config(
-        folder, os.environ.get(DATABASE_VARIABLE, "").strip() or file.database, file.agents
-    )
+    location = os.environ.get(DATABASE_VARIABLE, "").strip() or file.database
+    return Config(path.absolute().parent, location or default_database(path), file.agents)
 
 
 def _explain(error: ErrorDetails) -> str:
     place = error["loc"]
-    where = ".".join(map(str, place[:3] if place[2:3] == ("budget",) else place))
+    where = ".".join(map(str, place))
     match error["type"]:
         case "extra_forbidden":
             return f"unknown key {where}; {_suggest(place)}"
@@ -97,6 +101,8 @@ def _explain(error: ErrorDetails) -> str:
             return (
                 f'{where} must be a list of arguments, such as ["./run.sh", "x"]; no shell is used'
             )
+        case "list_type":
+            return f"{where} must be a list in square brackets, with any text in quotes"
         case "model_type" | "dict_type":
             return f"{where} must be a table, such as [{where}]"
     return f"{where}: {error['msg'].removeprefix('Value error, ')}"

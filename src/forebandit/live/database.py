@@ -1,5 +1,6 @@
 """Connections, transactions and schema upgrades, for SQLite and PostgreSQL alike."""
 
+import os
 import sqlite3
 import threading
 import time
@@ -18,6 +19,13 @@ from forebandit.live.tables import REVISION, VERSION_TABLE
 LOCK_SECONDS = 60
 _LOCK_SPACE = 0x666F7265  # keeps our advisory locks apart from other programs'
 _POSTGRES_DEFAULTS = {"connect_timeout": "10", "tcp_user_timeout": "30000", "keepalives_idle": "30"}
+_NEEDS_WRITING = "; even to read, SQLite needs a folder that exists and that this user may write to"
+_SQLITE_REMEDIES = {
+    sqlite3.SQLITE_BUSY: "; end the other program's transaction",
+    sqlite3.SQLITE_CANTOPEN: _NEEDS_WRITING,
+    sqlite3.SQLITE_READONLY: _NEEDS_WRITING + ", and the file too",
+    sqlite3.SQLITE_NOTADB: "; check database in the config",
+}
 _URL_FORM = "postgresql://user:password@host:port/name, with @ in a password written as %40"
 
 
@@ -70,7 +78,7 @@ class Database:
 
     def is_ready(self) -> bool:
         """Whether our tables are there. Creates nothing, but brings older tables up to date."""
-        if not self._ready and (not self._sqlite or Path(self.name).exists()):
+        if not self._ready and not self._is_absent():
             revision = self._revision()
             if revision not in (None, REVISION):
                 self._upgrade()
@@ -90,8 +98,18 @@ class Database:
         except StorageError:  # anyone may ask, so the answer names nothing
             raise StorageError("the database does not answer") from None
 
+    def check_writable(self) -> None:
+        with self.writing("") as connection:
+            connection.exec_driver_sql(f"UPDATE {VERSION_TABLE} SET version_num = version_num")
+
     def close(self) -> None:
         self.engine.dispose()
+
+    def _is_absent(self) -> bool:
+        try:
+            return self._sqlite and not Path(self.name).exists()
+        except OSError:  # connecting will say why
+            return False
 
     def _revision(self) -> str | None:
         with self.reading() as connection:
@@ -112,7 +130,9 @@ class Database:
             command.upgrade(settings, "head")
 
     def _cause(self, error: sa.exc.SQLAlchemyError) -> str:
-        text = str(getattr(error, "orig", None) or error).strip().partition("\n")[0]
+        cause = getattr(error, "orig", None) or error
+        text = str(cause).strip().partition("\n")[0]
+        text += _SQLITE_REMEDIES.get(getattr(cause, "sqlite_errorcode", 0) & 0xFF, "")
         for secret in (self._url.password, *self._url.normalized_query.get("password", ())):
             text = text.replace(secret, "***") if secret else text
         return text
@@ -124,9 +144,9 @@ def parse_location(location: str, folder: Path) -> sa.URL:
         location = location.removeprefix("sqlite:///")
     elif ":/" in location[2:] or "@" in location or "=" in location:
         return _parse_postgres(location)
-    if location in ("", ":memory:"):
+    if location in ("", ":memory:") or not location.isprintable():
         raise InputError("database must name a file or be a PostgreSQL URL")
-    return sa.URL.create("sqlite", database=str(folder / Path(location).expanduser()))
+    return sa.URL.create("sqlite", database=str(folder / os.path.expanduser(location)))
 
 
 def _parse_postgres(location: str) -> sa.URL:

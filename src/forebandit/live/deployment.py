@@ -47,6 +47,7 @@ class Deployment:
         for name, settings in self.config.agents.items():
             self.start(name)
             kinds[settings.policy, settings.forecaster, settings.vm is None] = settings
+        self.database.check_writable()
         for settings in kinds.values():
             rehearse(settings)
 

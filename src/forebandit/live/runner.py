@@ -1,5 +1,6 @@
 """One named agent, run durably: decisions, outcomes, pins and changes of config."""
 
+import logging
 import secrets
 import time
 from collections.abc import Callable, Sequence
@@ -43,13 +44,13 @@ class Runner:
         with self.store.looking() as replica:
             if replica.configured == wanted:
                 return
+            dropped = self._dropped(replica)
             files = None if replica.started else building.read_files(self.settings, self.folder)
 
         def work(transaction: Transaction) -> None:
             replica = transaction.replica
-            if replica.pinned not in (None, *self.settings.names):
-                raise InputError(f"{replica.pinned} is pinned; put it back, and run pin --clear")
             if replica.configured != wanted:
+                self._check_change(replica)
                 start = {} if replica.started else files or {}
                 transaction.write("configured", None, wanted | start)
 
@@ -57,6 +58,11 @@ class Runner:
             self.store.run(work)
         except InputError as error:
             raise InputError(f"agent {self.name}: {error}") from None
+        if dropped:
+            logging.getLogger("forebandit").warning(
+                "agent %s: the config no longer has %s, so what was learned there is dropped",
+                self.name, listed(dropped),
+            )  # fmt: skip
 
     def decide(self, request: DecisionRequest | None = None) -> Record:
         """Choose an arm. An id that has been used gets its first answer again."""
@@ -134,6 +140,22 @@ class Runner:
             begun = self.store.run(partial(_await_query, id=id), [id])
         return begun
 
+    def _dropped(self, replica: Replica) -> list[str]:
+        kept = set(self.settings.names)
+        return [arm for arm in replica.settings.names if arm not in kept] if replica.started else []
+
+    def _check_change(self, replica: Replica) -> None:
+        if replica.started and self._dropped(replica) == replica.settings.names:
+            raise InputError(
+                f"{self._database.name} holds it with other arms ({listed(replica.settings.names)}"
+                "), and all that it has learned would be lost. To start afresh, give the agent a "
+                "new name or another database"
+            )
+        if replica.pinned not in (None, *self.settings.names) and (
+            replica.settings.guards.pinned == self.settings.guards.pinned
+        ):
+            raise InputError(f"{replica.pinned} is pinned; put it back, or run pin --clear")
+
     def _starter(self, request: DecisionRequest) -> tuple[str, Callable[[Transaction], Begun]]:
         # Ids that sort by time keep the end of the index hot, however long the journal.
         id = request.id or f"{time.time_ns() // 1000:013x}{secrets.token_hex(6)}"
@@ -168,7 +190,7 @@ class Runner:
 
 def _by_clock(replica: Replica) -> bool:
     """Whether rounds are periods of real time. Otherwise each decision is a round."""
-    timed = replica.settings.period, replica.settings.expiry, replica.agent.budget.every
+    timed = replica.settings.period, replica.agent.budget.every
     return replica.latest is not None or any(timed)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from forebandit import state
 from forebandit.errors import InputError
 from forebandit.live import building
-from forebandit.live.config import parse_config
+from forebandit.live.config import default_database, parse_config
 from forebandit.live.database import parse_location
 from forebandit.sources.trace import Trace
 
@@ -45,15 +45,16 @@ _EXAMPLES = {
 
 
 def write_starter(
-    path: Path, database: str, agent: Mapping[str, Any], history: Trace | None, force: bool
+    path: Path, database: str | None, agent: Mapping[str, Any], history: Trace | None, force: bool
 ) -> list[Path]:
     """Check a config with the one `agent`, and write it and its history. Returns the files."""
-    history_path = path.with_name(f"{path.stem}-history.csv")
+    database = database or default_database(path)
+    history_path = path.parent / f"{path.stem}-history.csv"
     paths = [path] if history is None else [path, history_path]
     if not force and (taken := next(filter(Path.exists, paths), None)):
         raise InputError(f"{taken} exists; edit it, or replace it with --force")
     text = _text(database, {**agent, **({} if history is None else {"history": history_path.name})})
-    settings = parse_config(text, path.parent).agents["default"]
+    settings = parse_config(text, path).agents["default"]
     found = building.read_files(settings.model_copy(update={"history": None}), path.parent)
     building.adjust(building.build(settings, found["policies"]), settings, settings.guards.pinned)
     parse_location(database, path.parent)
