@@ -90,3 +90,16 @@ def test_parse_refuses(text):
 def test_a_bad_budget_is_refused(options):
     with pytest.raises(fb.InputError):
         Budget(**options)
+
+
+@pytest.mark.parametrize("assigned", [False, True])
+def test_a_daily_quota_is_daily_whatever_the_agents_period(assigned):
+    quota, options = fb.Budget.parse("10/day"), {"query": "always", "period": timedelta(minutes=5)}
+    agent = fb.Agent(2, expert=lambda request: 1.0, budget=None if assigned else quota, **options)
+    if assigned:
+        agent.budget = quota
+    assert sum(agent.decide().queried for _ in range(2 * 288)) == 20
+
+
+def test_no_query_is_spent_on_one_arm_listed_twice():
+    assert not fb.Agent(2, expert=lambda r: 1.0, query="always").decide(eligible=[0, 0]).queried

@@ -163,6 +163,7 @@ BAD_CALLS = [
     lambda agent: agent.observe("nope", cost=1.0),
     lambda agent: agent.observe(["open"], cost=1.0),
     lambda agent: agent.observe("open"),
+    lambda agent: agent.observe("open", applied=np.array(NAMES)),
     lambda agent: agent.observe("open", context=5.0, cost=np.inf),
     lambda agent: agent.observe("open", context=5.0, cost="1"),
     lambda agent: agent.observe("open", context=-5.0, cost=1.0),
@@ -225,3 +226,24 @@ def test_an_agent_whose_only_contexts_are_answers_learns_each_arms_mean():
         arms.append((decision := agent.decide()).arm)
         agent.observe(decision.id, cost=abs(decision.arm - 1) + noise)
     assert arms[50:].count(1) > 45
+
+
+@pytest.mark.parametrize("form", [pl.DataFrame, list])
+def test_warmed_covariates_are_matched_by_name(form):
+    rng, agent = np.random.default_rng(0), fb.Agent(2)
+    sales = rng.integers(0, 2, 400).tolist()
+    known = form([{"sale": sale, "rain": rng.normal()} for sale in sales])
+    agent.warm(20 + 15 * np.array(sales) + rng.normal(size=400), covariates=known)
+    assert agent.decide(covariates={"rain": 0, "sale": 1}).forecast == pytest.approx(35, abs=3)
+
+
+def test_numbers_are_forecast_beside_text_fields():
+    loads, agent, errors = daily_load(200, noise=0.02), fb.Agent(2, seed=0), []
+    rows = [{"zone": f"z{step // 60}", "load": load} for step, load in enumerate(loads)]
+    agent.warm(rows[:100])
+    for row in rows[100:]:
+        decision = agent.decide()
+        agent.observe(decision.id, context=row, cost=1.0)
+        errors.append(abs(decision.context["load"] - row["load"]))
+    assert np.mean(errors) < 1
+    assert decision.forecast["zone"] == "z3"

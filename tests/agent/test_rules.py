@@ -154,3 +154,10 @@ def test_agents_do_not_share_a_rules_state():
     loads, rule = daily_load(80), fb.query.Value()
     runs = [[d.queried for d in play(vm_agent(loads, query=rule), loads)] for _ in range(2)]
     assert runs[0] == runs[1]
+
+
+@pytest.mark.parametrize("rule", ["threshold", "window", "value"])
+def test_text_fields_can_be_forecast_before_any_outcome(rule):
+    agent = fb.Agent(2, expert=lambda request: None, query=rule)
+    agent.decide(context={"zone": "north", "load": 3.0})
+    assert agent.decide().forecast["load"] == pytest.approx(3, rel=0.1)

@@ -83,6 +83,7 @@ class Agent(Learner):
             step, id, arms = self._clock.step_at(at), self._ledger.new_id(id), self._policy.arms
             if eligible is not None:
                 check_known(eligible := arm_list(eligible, "eligible"), arms, "eligible")
+                eligible = tuple(dict.fromkeys(eligible))
             permitted, _ = self._keeper.permitted(arms, eligible, step)
             if ask and self._account.left(step) < 1:
                 raise InputError("the budget has no query left, so ask=True cannot be obeyed")
@@ -160,20 +161,25 @@ class Agent(Learner):
             return decision
 
     def _forecast(self, plan: Plan, covariates: Floats | None) -> None:
-        if self._discrete:
-            if self._recent:
-                plan.samples = np.array([self._form.padded(context) for context in self._recent])
-                plan.point = plan.samples[-1]
-            if self._form.discrete or not self._recent:
-                return
-        if (samples := self._timeline.samples(plan.step, covariates)) is None:
-            return
-        seen, plan.samples = plan.samples, samples
+        plan.samples = self._timeline.samples(plan.step, covariates)
         pointed = self._paper or self._beliefs is None
         if pointed and (points := self._timeline.points(plan.step, 1, covariates)) is not None:
             plan.point = points[0]
-            if seen is not None:  # a policy with a table of contexts needs one that can occur
-                plan.point = seen[np.argmin(np.abs(seen - plan.point).sum(axis=1))]
+        if self._recent:
+            self._resample(plan, np.array([self._form.padded(each) for each in self._recent]))
+
+    def _resample(self, plan: Plan, seen: Floats) -> None:
+        """Make the forecast from contexts that can occur: those `seen` lately."""
+        numbers, centre = plan.samples, plan.centre()
+        plan.samples, plan.point = seen, seen[-1].copy()
+        if numbers is None or centre is None:
+            return
+        if self._beliefs is None:  # such a policy may keep a table of contexts
+            apart = np.abs(seen[::-1, : len(centre)] - centre).sum(axis=1)
+            plan.point = seen[-1 - np.argmin(apart)]
+        else:  # the stride, a prime, keeps the categories' order apart from the quantiles'
+            plan.samples = seen[np.arange(len(numbers)) * 53 % len(seen)]
+            plan.samples[:, : len(centre)], plan.point[: len(centre)] = numbers, centre
 
     def _acted_on(self, plan: Plan) -> Floats | None:
         if plan.known is not None:
@@ -197,7 +203,9 @@ class Agent(Learner):
 
             def points(steps: int) -> Floats:
                 path = None if self._form.discrete else self._timeline.points(step, steps, known)
-                return np.tile(np.asarray(plan.centre()), (steps, 1)) if path is None else path
+                if path is None:
+                    return np.tile(self._form.padded(np.asarray(plan.centre())), (steps, 1))
+                return path
 
             verdict = self._query.judge(
                 Round(

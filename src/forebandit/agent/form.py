@@ -32,7 +32,7 @@ class Form:
 
     @property
     def discrete(self) -> bool:
-        """Whether what lies between two contexts may be no context, so that none is forecast."""
+        """Whether what lies between two contexts may be no context."""
         return self._encoder.categorical or self._shape is not None
 
     def encode(self, x: Any, unnamed: bool = False) -> Floats:
@@ -59,6 +59,13 @@ class Form:
         if self._bare:
             return x[_TEXT]
         return x if self._shape is None else x.reshape(self._shape)
+
+    def numbers(self, vector: Floats) -> Floats | None:
+        """The part of a context that can be forecast, which comes first. None if there is none."""
+        if self.discrete:
+            fields = {} if self._shape is not None else self._encoder.decode(vector)
+            vector = vector[: sum(isinstance(value, float) for value in fields.values())]
+        return vector if len(vector) else None
 
     def padded(self, vectors: Floats) -> Floats:
         """With zeros for the category levels that have appeared since."""

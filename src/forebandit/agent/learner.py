@@ -104,7 +104,8 @@ class Learner(Parts):
             reward = self._policy.check_reward(reward)
         elif context is None and applied is None:
             raise InputError("an outcome needs a context, a cost, a reward or the applied arm")
-        if applied is not None and applied not in (entry.arm, entry.applied):
+        own = isinstance(applied, str | int) and applied in (entry.arm, entry.applied)
+        if applied is not None and not own:  # its own may have been removed since
             check_known([applied], self.arms, "applied")
         vector = None if context is None else self._checked(context)
         entry.check(id, vector, reward, applied)
@@ -120,8 +121,8 @@ class Learner(Parts):
         entry.query = None
 
     def _show_forecaster(self, step: int, context: Floats) -> None:
-        if len(context) and not self._form.discrete:
-            self._timeline.record(step, context)
+        if (numbers := self._form.numbers(context)) is not None:
+            self._timeline.record(step, numbers)
 
     def _learn(self, entry: Entry, reward: float) -> None:
         arm, context = entry.ran, entry.context

@@ -15,6 +15,7 @@ from forebandit.state import saved
 Id: TypeAlias = str | int
 State: TypeAlias = Literal["begun", "pending", "learned", "expired"]
 
+_MINUS_ZERO = np.float64(-0.0).tobytes()
 _CLOSED = np.dtype(
     [("step", "i8"), ("arm", "i4"), ("applied", "i4"), ("digest", "u4"), ("reward", "f8")]
 )
@@ -69,7 +70,8 @@ class Entry:
 
 def digest(context: Floats) -> int:
     """A checksum that ignores trailing zeros, as new category levels add those."""
-    return zlib.crc32((context + 0.0).tobytes().rstrip(b"\0"))
+    data = context.tobytes()
+    return zlib.crc32(((context + 0.0).tobytes() if _MINUS_ZERO in data else data).rstrip(b"\0"))
 
 
 @saved("agent.Ledger")

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterable
+from datetime import timedelta
 
 from forebandit.agent.guards import Guards, check_known
 from forebandit.errors import InputError
@@ -43,12 +44,12 @@ def checked_rule(query: Rule | str | None, policy: Policy, paper: bool) -> Rule:
     return copy.deepcopy(query)
 
 
-def checked_budget(budget: Budget | None) -> Budget:
+def checked_budget(budget: Budget | None, period: timedelta) -> Budget:
     if budget is not None and not isinstance(budget, Budget):
         raise InputError(
             f'budget must be a Budget, such as Budget.parse("10%"); got {budget!r:.60}'
         )
-    return budget or Budget()
+    return (budget or Budget()).in_rounds_of(period)
 
 
 def checked_guards(guards: Guards | None, policy: Policy) -> Guards:

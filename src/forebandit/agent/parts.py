@@ -16,12 +16,13 @@ from forebandit.agent.clock import Clock
 from forebandit.agent.expert import Expert
 from forebandit.agent.form import Form, plain
 from forebandit.agent.guards import Guards, Keeper
+from forebandit.agent.history import history_rows, refuse_categories
 from forebandit.agent.ledger import Id, Ledger, State
 from forebandit.agent.prior import Prior
 from forebandit.agent.reputation import Reputation
-from forebandit.agent.timeline import Timeline, history_rows
+from forebandit.agent.timeline import Timeline
 from forebandit.arrays import Floats
-from forebandit.contexts import Encoder, named_fields
+from forebandit.contexts import Encoder
 from forebandit.errors import InputError, finite, whole
 from forebandit.forecast import Forecaster
 from forebandit.models import Estimate
@@ -87,7 +88,7 @@ class Parts:
             self._form = Form(Encoder(), matrices=True)
         self._covariates = Encoder()
         self._recent: deque[Floats] = deque(maxlen=_RECENT)
-        self._account = Account(options.checked_budget(budget))
+        self._account = Account(options.checked_budget(budget, period))
         self._keeper = Keeper(options.checked_guards(guards, policy))
         self._reputation = Reputation()
         self._ledger = Ledger(1, None)
@@ -158,7 +159,7 @@ class Parts:
     @budget.setter
     def budget(self, budget: Budget | None) -> None:
         with self._lock:
-            self._account.change(options.checked_budget(budget))
+            self._account.change(options.checked_budget(budget, self._clock.period))
 
     @property
     def guards(self) -> Guards:
@@ -229,13 +230,16 @@ class Parts:
         with self._lock:
             if self._clock.step >= 0:
                 raise InputError("warm comes before the first decision; use observe from then on")
-            rows, first = history_rows(history, covariates, copy.deepcopy(self._form))
-            vector = None if first is None else self._checked(first)
+            known = copy.deepcopy(self._covariates)
+            rows, last = history_rows(history, covariates, copy.deepcopy(self._form), Form(known))
+            vector = None if last is None else self._checked(last)
             self._timeline.check(rows)
             self._clock.history_ends(end)
             self._timeline.warm(rows)
+            self._covariates = known
             if vector is not None:
-                self._form.learn(first, vector)
+                vector = self._form.learn(last, vector)
+                self._recent.extend([vector] if self._discrete else [])
 
     def add_arm(self, arm: Arm, features: Any = None) -> None:
         with self._lock:
@@ -270,8 +274,7 @@ class Parts:
     def _checked_covariates(self, covariates: Any) -> Floats:
         """Changes nothing. One that the forecaster refused later would block every forecast."""
         vector = self._covariates.encode(covariates)
-        if any(isinstance(value, str) for value in (named_fields(covariates) or {}).values()):
-            raise InputError("covariates are numbers; give a category as a 0 or 1 for each level")
+        refuse_categories(covariates)
         self._timeline.check([(None, vector)])
         return vector
 

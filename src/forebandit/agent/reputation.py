@@ -13,8 +13,8 @@ _RETRIAL = 168  # rounds without a query, after which a poor record no longer st
 
 def is_startling(samples: Floats, answer: Floats) -> bool:
     """Whether `answer` lies well outside the forecast."""
-    low, high = samples.min(axis=0), samples.max(axis=0)
-    return bool((np.abs(2 * answer - low - high) > 2 * (high - low)).any())
+    low, high = np.minimum.reduce(samples), np.maximum.reduce(samples)
+    return any((np.abs(2 * answer - low - high) > 2 * (high - low)).tolist())
 
 
 @saved("agent.Reputation")

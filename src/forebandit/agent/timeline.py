@@ -5,12 +5,9 @@ import math
 from datetime import timedelta
 from typing import Any, TypeAlias
 
-from forebandit.agent.form import Form
 from forebandit.arrays import Floats
-from forebandit.contexts import named_fields
-from forebandit.errors import InputError
 from forebandit.forecast import Forecaster, SampleForecaster, Seasonal, with_samples
-from forebandit.forecast.checks import MAX_PERIOD, as_table
+from forebandit.forecast.checks import MAX_PERIOD
 from forebandit.forecast.protocol import check_rows, given
 from forebandit.state import saved
 
@@ -133,23 +130,3 @@ class Timeline:
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_draft"}
-
-
-def history_rows(history: Any, covariates: Any, scratch: Form) -> tuple[Rows, Any]:
-    """Past contexts as checked rows, and the first that is not a gap, as it came."""
-    if hasattr(history, "columns"):
-        history = [history[row : row + 1] for row in range(len(history))]
-    if isinstance(history, list | tuple) and any(map(named_fields, history)):
-        fields = [named_fields(row) for row in history]
-        if sum(row is None for row in fields) > sum(row is None for row in history):
-            raise InputError(
-                "some rows of the history have named fields and some not; keep one form"
-            )
-        whole = [row if row and all(v == v and v is not None for v in row.values()) else None
-                 for row in fields]  # fmt: skip
-        vectors = [row and scratch.learn(row, scratch.encode(row)) for row in whole]
-        if scratch.discrete:
-            raise InputError("a context with categories has no forecaster to warm; leave warm out")
-        return as_table(vectors, covariates), next(filter(None, whole), None)  # type: ignore[arg-type]
-    rows = as_table(history, covariates)
-    return rows, next((context for context, _ in rows if context is not None), None)

@@ -52,6 +52,8 @@ def as_floats(value: Any, name: str) -> Floats:
 def as_row(value: ArrayLike, width: int | None, name: str = "the value") -> Floats:
     """`value` as `width` finite numbers. Any width will do while `width` is None."""
     row = as_floats(value, name)
+    if row.shape == (width,) and math.hypot(*row.tolist()) <= LARGEST:
+        return row
     if row.ndim == 0:
         row = row.reshape(1)
     if row.ndim > 1 or not 0 < len(row) <= MAX_WIDTH:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field, replace
 from datetime import timedelta
 
 from forebandit.errors import InputError, finite, whole
@@ -36,6 +36,7 @@ class Budget:
     share: float | None = None
     every: int | None = None
     price: float = 0.0
+    _span: timedelta | None = field(default=None, compare=False, repr=False)  # of a parsed quota
 
     def __post_init__(self) -> None:
         for name, low in (("queries", 0), ("rounds", 1), ("every", 1)):
@@ -57,10 +58,13 @@ class Budget:
         cls,
         text: str,
         rounds: int | None = None,
-        period: timedelta = timedelta(hours=1),
+        period: timedelta | None = None,
         price: float = 0.0,
     ) -> "Budget":
-        """Read "10%", "72" or "10/day". Where `rounds` is known, a percentage becomes a total."""
+        """Read "10%", "72" or "10/day". Where `rounds` is known, a percentage becomes a total.
+
+        Without `period`, a quota follows that of the agent that it is given to.
+        """
         found = _TEXT.fullmatch(str(text).strip().lower()) if len(str(text)) < 40 else None
         if found is None or float(found["percent"] or 0) > 100:
             raise InputError(
@@ -74,10 +78,17 @@ class Budget:
             return cls(_floor(share * rounds), rounds=rounds, price=price)
         if not found["unit"]:
             return cls(int(found["count"]), rounds=rounds, price=price)
-        every = timedelta(hours=_UNIT_HOURS[found["unit"]]) / period
-        if every < 1:
-            raise InputError(f"the budget {text} renews within one round; use a longer unit")
-        return cls(int(found["count"]), every=math.ceil(every), price=price)
+        hours = _UNIT_HOURS[found["unit"]]
+        hourly = cls(int(found["count"]), every=hours, price=price, _span=timedelta(hours=hours))
+        return hourly if period is None else replace(hourly.in_rounds_of(period), _span=None)
+
+    def in_rounds_of(self, period: timedelta) -> "Budget":
+        """This budget, with a quota that was parsed from text counted in rounds of `period`."""
+        if self._span is None:
+            return self
+        if self._span < period:
+            raise InputError("the budget's quota renews within one round; use a longer unit")
+        return replace(self, every=math.ceil(self._span / period))
 
     def __str__(self) -> str:
         if self.share is not None:

@@ -1,7 +1,9 @@
 """Ask when knowing the context is worth the most."""
 
+import math
+
 from forebandit.arrays import Floats
-from forebandit.jit import compiled
+from forebandit.jit import lean
 from forebandit.query.recent import Recent
 from forebandit.query.rule import NO_FORECAST, Rule, Situation, Verdict
 from forebandit.state import saved
@@ -9,18 +11,24 @@ from forebandit.state import saved
 _REMEMBERED = 168
 
 
-@compiled
+@lean
 def value_of_information(rewards: Floats) -> float:
     """E[max_a f_a(X)] − max_a E[f_a(X)], from rewards of shape (samples, arms)."""
     samples, arms = rewards.shape
-    losses = [0.0] * arms  # against the best arm, so that an arm that always wins loses exactly 0
+    leader, lead = 0, -math.inf
+    for arm in range(arms):
+        total = 0.0
+        for sample in range(samples):
+            total += rewards[sample, arm]
+        if total > lead:
+            leader, lead = arm, total
+    loss = 0.0  # sample by sample, so that an arm that always wins loses exactly 0
     for sample in range(samples):
-        best = rewards[sample, 0]
-        for arm in range(1, arms):
-            best = max(best, rewards[sample, arm])
+        best = rewards[sample, leader]
         for arm in range(arms):
-            losses[arm] += best - rewards[sample, arm]
-    return float(min(losses) / samples)
+            best = max(best, rewards[sample, arm])
+        loss += best - rewards[sample, leader]
+    return float(loss / samples)
 
 
 @saved("query.Value")

@@ -150,7 +150,8 @@ class Seasonal(Checked):
         self._now += 1
         if self._now + 2 > self._past.shape[1]:
             spare, self._now = self._now - self._kept, self._kept
-            cells, shift = self._past.view(np.float64), spare * len(PAST)  # records copy slowly
+            # Records copy slowly.
+            cells, shift = self._past.view(np.float64), spare * PAST.itemsize // 8
             cells[:, :-shift] = cells[:, shift:]
             if self._covariates is not None:
                 self._covariates.past[:-spare] = self._covariates.past[spare:]
