@@ -154,6 +154,26 @@ def test_an_agent_without_contexts_is_stale_only_without_costs(deploy):
     assert tick(runner, at=hour(3)).record.held == "stale"
 
 
+def test_an_agent_without_contexts_keeps_choosing_on_bills_that_lag(deploy):
+    runner = deploy().start()
+    for number in range(24):
+        tick(runner, at=hour(number))
+    bill = Outcome(cost=1.0)
+    ticks = [tick(runner, at=hour(n), outcome=bill, about=hour(n - 24)) for n in range(24, 34)]
+    assert [(done.record.held, done.repeat) for done in ticks] == [(None, False)] * 10
+    assert len({done.arm for done in ticks}) > 1
+
+
+def test_a_bill_that_comes_before_the_periods_tick_does_not_make_it_hold(deploy):
+    runner = deploy().start()
+    fed(runner, 0)
+    before = fed(runner, 1, cost=None).arm
+    early = tick(runner, at=hour(2), outcome=Outcome(cost=2.0), about=hour(0))
+    assert (early.arm, len(early.learned)) == (before, 1)
+    done = fed(runner, 2, cost=None)
+    assert (done.repeat, done.record.held) == (False, None)
+
+
 def test_a_late_figure_can_name_its_period(deploy):
     runner = deploy().start()
     for number in range(4):

@@ -13,8 +13,8 @@ _POLL_SECONDS = 0.1
 
 
 def arm_that_ran(record: Record) -> str | None:
-    """The arm that a tick's period is to be credited to. None if that is unknown, or two ran."""
-    if "applied" in record.outcome:
+    """The arm that a decision is to be credited to. None if that is unknown, or two ran."""
+    if "applied" in record.outcome or "tick" not in record.decided.body:
         return record.applied
     if done := set(_applied(record)):
         return done.pop() if len(done) == 1 else None

@@ -14,9 +14,10 @@ from forebandit.sources.spans import floor, format_instant
 
 
 class Period:
-    def __init__(self, runner: Runner, readings: Readings, apply: bool) -> None:
+    def __init__(self, runner: Runner, readings: Readings, apply: bool, late: bool) -> None:
+        """`late` is for a call whose figures are of a period that it names."""
         self._runner, self._settings, self._readings = runner, runner.settings, readings
-        self._apply = apply
+        self._apply, self._late = apply, late
 
     def learn_and_begin(self, transaction: Transaction) -> Begun:
         replica, readings = transaction.replica, self._readings
@@ -34,6 +35,9 @@ class Period:
         if self.repeat:
             return self._repeat(transaction)
         held = "stale" if previous is not None and self._is_stale(transaction) else None
+        if held and self._late and not self._apply and self.pinned is None:
+            self.repeat = True  # the period is left to the tick that brings its data
+            return previous
         inputs = self._inputs(transaction, readings.start, previous, held)
         return self._runner.begin(transaction, readings.id, inputs)
 
@@ -144,10 +148,10 @@ class Period:
         return self._readings.past[id] >= floor(due, settings.step)
 
     def _is_stale(self, transaction: Transaction) -> bool:
-        by_context = self._settings.context is not None or transaction.replica.has_contexts
-        part = "context" if by_context else "cost"
-        due = [id for id in self._readings.past if self._is_due(id, part)]
-        return not any(has_part(transaction.record(id), part) for id in due)
+        if self._settings.context is None and not transaction.replica.has_contexts:
+            return not transaction.replica.has_new_cost  # of any period, as bills lag
+        due = [id for id in self._readings.past if self._is_due(id, "context")]
+        return not any(has_part(transaction.record(id), "context") for id in due)
 
 
 def _has_labels(context: Any) -> bool:

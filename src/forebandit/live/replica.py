@@ -40,6 +40,7 @@ class Replica:
         self.last_decision: str | None = None
         self.last_tick: float | None = None
         self.has_contexts = False
+        self.has_new_cost = False  # since the latest tick
         self.pending = Pending()
 
     def replay(self, entry: Entry) -> None:
@@ -92,6 +93,7 @@ class Replica:
             self.counts["expert_failures"] += decision.explain().expert_failure is not None
         if "tick" in body:
             self.last_tick = max(body["at"], self.last_tick or 0.0)
+            self.has_new_cost &= body.get("held") == "missed"
         return decision
 
     def await_outcome(self, decided: Entry) -> None:
@@ -108,6 +110,7 @@ class Replica:
         else:
             self.agent.observe(id, **parts)
         self.has_contexts |= "context" in parts
+        self.has_new_cost |= _is_priced(parts)
         if "settles" in body:
             self.counts["learned"] += 1
             self.pending.remove(body["settles"])

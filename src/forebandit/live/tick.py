@@ -43,7 +43,7 @@ def tick(
     if apply and command is None:
         raise InputError(f"--apply needs a command; add [agents.{runner.name}.apply] to the config")
     readings = gather_readings(runner, at or datetime.now(UTC), outcome or Outcome(), about)
-    period = Period(runner, readings, apply)
+    period = Period(runner, readings, apply, late=about is not None)
     begun = runner.store.run(period.learn_and_begin, [*readings.past, readings.id])
     record = runner.conclude(readings.id, begun)
     arm, failures, applied = period.pinned or record.arm, list(readings.failures), None
