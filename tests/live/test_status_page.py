@@ -55,6 +55,14 @@ def test_the_page_draws_any_form_of_context(serve, context):
     assert "<img" in server.get("/").text
 
 
+def test_advice_that_was_not_applied_is_not_shown_as_running(serve, deploy, browser):
+    server, page = serve(ARMS + 'running = "b"\nguards = {allowed = ["a"]}'), browser.new_page()
+    tick(deploy().start(), at=hour(0))
+    page.goto(server.url)
+    assert page.inner_text("h1") == "default last chose a"
+    assert page.locator("#decisions td").all_inner_texts()[1:4] == ["a", "1.00", "b"]
+
+
 def test_another_page_can_neither_read_nor_drive_it(serve, deploy, browser):
     server, page = serve(), browser.new_page()
     with expert_server(None) as elsewhere:

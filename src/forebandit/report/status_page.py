@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 
+from forebandit.live.applying import arm_that_ran
 from forebandit.live.records import Record
 from forebandit.live.status import Status
 from forebandit.report.charts import picture
@@ -29,7 +30,10 @@ def status_page(
         statuses=statuses,
         chart=chart,
         explanation=describe(records[-1]) if records else "",
-        recent=[(format_instant(each.time), each) for each in reversed(records[-_LISTED:])],
+        recent=[
+            (format_instant(each.time), each, arm_that_ran(each))
+            for each in reversed(records[-_LISTED:])
+        ],
     )
 
 
@@ -40,8 +44,9 @@ def status_chart(records: Sequence[Record]) -> Markup:
     contexts = [each.outcome.get("context", each.decided.body.get("context")) for each in records]
     named = next((context for context in contexts if isinstance(context, dict)), {})
     field = next((key for key, value in named.items() if not isinstance(value, str)), None)
-    arms = [each.applied for each in records]
-    names = sorted(set(arms))
+    arms = [arm_that_ran(each) or each.arm for each in records]
+    ran = set(arms)
+    names = [arm for arm in dict.fromkeys([*records[-1].arms, *arms]) if arm in ran]
     times = np.array([each.time.replace(tzinfo=None) for each in records], "datetime64[us]")
     values, lows, highs = (
         [_number(item, field) for item in series]
@@ -50,10 +55,7 @@ def status_chart(records: Sequence[Record]) -> Markup:
             *([each.explanation[k] for each in records] for k in ("low", "high")),
         )
     )
-    queried, chosen = (
-        [each.queried for each in records],
-        list(map(names.index, arms)),
-    )
+    queried, chosen = [each.queried for each in records], list(map(names.index, arms))
     return picture(
         lambda width: load_chart(
             times, values, lows, highs, queried, chosen, names, width, (field or "context")[:30]
