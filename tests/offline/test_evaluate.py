@@ -23,7 +23,10 @@ def columns(count=3000, seed=0, chances=(0.5, 0.3, 0.2)):
 
 
 def predictions(log):
-    return np.hstack([part for _, part in RewardModel(log).predictions(0, len(log))]).T
+    table = np.full((len(log), len(log.arms)), np.nan)
+    for rows, part in RewardModel(log).predictions(0, len(log)):
+        table[rows] = part
+    return table
 
 
 @pytest.mark.parametrize("name", SETS)
@@ -66,8 +69,9 @@ def test_the_reward_model_fits_and_never_sees_its_own_rows():
     given = columns()
     before = predictions(fb.read_log(given))
     assert np.abs(before - given["x"][:, None] * [1, -1, 0]).mean() < 0.03
-    given["reward"][:600] = np.random.default_rng(0).permutation(given["reward"][:600])
-    assert predictions(fb.read_log(given))[:600] == pytest.approx(before[:600], abs=0.01)
+    own = RewardModel(fb.read_log(given)).folds == 0
+    given["reward"][own] = np.random.default_rng(0).permutation(given["reward"][own])
+    assert predictions(fb.read_log(given))[own] == pytest.approx(before[own], abs=0.01)
 
 
 def test_categories_and_wide_contexts_inform_the_model():

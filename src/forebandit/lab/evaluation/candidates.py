@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from forebandit.arrays import Floats
+from forebandit.arrays import Floats, Mask
 from forebandit.errors import InputError
 from forebandit.sources.logs.log import Log, contexts_for, teach
 
@@ -18,9 +18,10 @@ if TYPE_CHECKING:
 # the policy chooses arms that the log does not have.
 Runs = Iterator[tuple[int, Floats]]
 
-_RUN_ROWS, _RUN_CELLS = 8192, 1 << 21
+_RUN_ROWS, _RUN_CELLS = 1 << 15, 1 << 20
 _DELAY = 0.01  # a learner is updated each time the rows behind it have grown by this share
 _REPLAY_QUANTILE = 0.01
+_REPLAY_STREAM = 0x5EED_D1CE  # a log simulated from the same seed must not share replay's draws
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ def _runs(log: Log) -> Iterator[slice]:
 
 def uniform(log: Log) -> Runs:
     arms = len(log.arms)
-    even = np.full((arms, _run_rows(log)), 1 / arms).T
+    even = np.full((min(len(log), _run_rows(log)), arms), 1 / arms)
     for rows in _runs(log):
         if log.offered is None:
             yield rows.start, even[: rows.stop - rows.start]
@@ -128,25 +129,31 @@ class Replay:
 
     def __init__(self, log: Log, learning: Learning, seed: int) -> None:
         self._log, self._policy, self._warm = log, copy.deepcopy(learning.policy), learning.warm
-        self._draws = np.random.default_rng(seed).random(len(log))
+        self._draws = np.random.default_rng([seed, _REPLAY_STREAM]).random(len(log))
         self.weights = np.zeros(len(log))  # 0 for a rejected row
         self.learned = 0
 
     def __iter__(self) -> Runs:
-        log, start = self._log, 0
+        log = self._log
         scale = np.quantile(log.probabilities, _REPLAY_QUANTILE, method="lower")
         known = log.places_in(self._policy.arms) >= 0
-        while start < len(log):
-            rows = slice(start, start + min(max(1, int(start * _DELAY)), _run_rows(log)))
-            run = log[rows]
-            probabilities = _ask(self._policy, run)
-            yield start, probabilities
-            chance = probabilities[np.arange(len(run)), run.chosen] * scale / run.probabilities
-            accepted = self._draws[rows] < chance
-            self.weights[rows] = accepted * np.maximum(chance, 1.0)
-            lessons = known[run.chosen] if self._warm else accepted
-            if lessons.any():
-                seen = run.probabilities * (1.0 if self._warm else np.minimum(chance, 1.0) / scale)
-                teach(self._policy, run[lessons], np.minimum(seen[lessons], 1.0))
-                self.learned += int(lessons.sum())
-            start += len(run)
+        for run in _runs(log):
+            start, parts = run.start, []
+            while start < run.stop:
+                rows = slice(start, start := min(start + max(1, int(start * _DELAY)), run.stop))
+                parts.append(self._play(rows, scale, known))
+            yield run.start, np.concatenate(parts)
+
+    def _play(self, rows: slice, scale: float, known: Mask) -> Floats:
+        """The learner's probabilities on `rows`, from which it then learns."""
+        part = self._log[rows]
+        probabilities = _ask(self._policy, part)
+        chance = probabilities[np.arange(len(part)), part.chosen] * scale / part.probabilities
+        accepted = self._draws[rows] < chance
+        self.weights[rows] = accepted * np.maximum(chance, 1.0)
+        lessons = known[part.chosen] if self._warm else accepted
+        if lessons.any():
+            seen = part.probabilities * (1.0 if self._warm else np.minimum(chance, 1.0) / scale)
+            teach(self._policy, part[lessons], np.minimum(seen[lessons], 1.0))
+            self.learned += int(lessons.sum())
+        return probabilities

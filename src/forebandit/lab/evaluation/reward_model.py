@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +16,7 @@ _MAX_WIDTH = 128
 _MAX_GRAM_CELLS = 2e7
 _SAMPLE = 10_000
 _CHUNK_CELLS = 1 << 16  # fits in the cache
+_FOLD_SEED = 0x5EED_F01D  # not one that a simulated log is likely to share
 
 
 class _Design:
@@ -36,14 +37,13 @@ class _Design:
             signs = np.random.default_rng(0).choice([-1.0, 1.0], fields.width)
             self._fold[1 + columns % limit, 1 + columns], self._fold[0, 0] = signs, 1.0
 
-    def __call__(self, rows: slice | Ints) -> Floats:
+    def __call__(self, rows: Ints) -> Floats:
         """A column for each of `rows`, which starts with a 1 for the intercept."""
-        numbers = self._fields.numbers
-        numbers = numbers[rows] if isinstance(rows, slice) else numbers.take(rows, axis=0)
+        numbers = self._fields.numbers.take(rows, axis=0)
         count, at = len(numbers), 1 + numbers.shape[1]
         design = np.empty((1 + self._fields.width, count))
-        design[0], design[1:at], design[at:] = 1.0, numbers.T, 0.0
-        design[1:at] -= self._centre
+        design[0], design[at:] = 1.0, 0.0
+        np.subtract(numbers.T, self._centre, out=design[1:at])
         design[1:at] *= self._scale
         for codes, levels in self._fields.categories.values():
             design[at + codes[rows], np.arange(count)] = 1.0
@@ -63,27 +63,27 @@ def _ridge(grams: Floats, moments: Floats, penalty: float) -> Floats:
 
 
 class RewardModel:
-    """Cross-fitted ridge regression: each fifth of the log is predicted from the other four."""
+    """Cross-fitted ridge regression: each fifth of the log is predicted from the other four.
+
+    The fifths are random. In a log sorted by arm or by reward, a row's place would give away what
+    happened in it.
+    """
 
     def __init__(self, log: Log) -> None:
         arms = len(log.arms)
         limit = min(_MAX_WIDTH, math.isqrt(int(_MAX_GRAM_CELLS / (FOLDS * arms))))
         self._design = _Design(log.fields, limit)
-        self._edges = [len(log) * fold // FOLDS for fold in range(FOLDS + 1)]
+        self.folds = np.random.default_rng(_FOLD_SEED).integers(FOLDS, size=len(log), dtype="u2")
         self._range = log.rewards.min(), log.rewards.max()
         self._offset = log.rewards[:_SAMPLE].mean()  # only to keep the sums well conditioned
 
         width = self._design.width
         grams, moments = np.zeros((FOLDS, arms, width, width)), np.zeros((FOLDS, arms, width))
-        for fold, (start, stop) in enumerate(pairwise(self._edges)):
-            chosen = log.chosen[start:stop]
-            order = start + np.argsort(chosen.astype(np.int16), kind="stable")
-            ends = np.cumsum(np.bincount(chosen, minlength=arms))
-            for arm, own in enumerate(np.split(order, ends[:-1])):
-                for first in range(0, len(own), self._design.chunk):
-                    design = self._design(rows := own[first : first + self._design.chunk])
-                    grams[fold, arm] += design @ design.T
-                    moments[fold, arm] += design @ (log.rewards[rows] - self._offset)
+        cells = self.folds * arms + log.chosen.astype(np.uint16)
+        for cell, rows in self._groups(cells, 0):
+            design, place = self._design(rows), divmod(cell, arms)
+            grams[place] += design @ design.T
+            moments[place] += design @ (log.rewards[rows] - self._offset)
 
         all_grams, all_moments = grams.sum(axis=0), moments.sum(axis=0)
         weights = np.empty((FOLDS, len(_PENALTIES), arms, width))
@@ -95,11 +95,17 @@ class RewardModel:
         best = (errors.sum(axis=0) - errors).argmin(axis=1)  # as judged on the other folds
         self._weights = weights[np.arange(FOLDS), best]
 
-    def predictions(self, start: int, stop: int) -> Iterator[tuple[slice, Floats]]:
-        """Runs of rows from `start` to `stop`, each with its (arms, rows) expected rewards."""
-        for weights, (low, high) in zip(self._weights, pairwise(self._edges), strict=True):
-            for first in range(max(low, start), min(high, stop), self._design.chunk):
-                rows = slice(first, min(first + self._design.chunk, high, stop))
-                predicted = weights @ self._design(rows)
-                predicted += self._offset
-                yield rows, predicted.clip(*self._range, out=predicted)
+    def _groups(self, labels: Any, start: int) -> Iterator[tuple[int, Ints]]:
+        """Each label with its rows, counted from `start`, a chunk at a time."""
+        order = np.argsort(labels, kind="stable")
+        order += start
+        for label, rows in enumerate(np.split(order, np.cumsum(np.bincount(labels)))):
+            for first in range(0, len(rows), self._design.chunk):
+                yield label, rows[first : first + self._design.chunk]
+
+    def predictions(self, start: int, stop: int) -> Iterator[tuple[Ints, Floats]]:
+        """The rows from `start` to `stop` in groups, each with its (rows, arms) rewards."""
+        for fold, rows in self._groups(self.folds[start:stop], start):
+            predicted = self._design(rows).T @ self._weights[fold].T
+            predicted += self._offset
+            yield rows, predicted.clip(*self._range, out=predicted)

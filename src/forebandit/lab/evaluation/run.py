@@ -15,6 +15,7 @@ from forebandit.lab.evaluation.estimators import FEW_ROWS, Appraisal, Estimate, 
 from forebandit.lab.evaluation.names import ALWAYS, LOGGING, UNIFORM, new_policy
 from forebandit.lab.evaluation.reward_model import RewardModel
 from forebandit.sources.logs.log import Log
+from forebandit.sources.text import counted
 
 _SMALLEST_PROBABILITY = 1e-30  # squared weights must not overflow
 
@@ -63,14 +64,14 @@ def _score(log: Log, model: RewardModel, runs: Iterable[tuple[int, Floats]]) -> 
     shares = np.zeros(len(log.arms))
     for start, probabilities in runs:
         for rows, rewards in model.predictions(start, start + len(probabilities)):
-            chances = np.ascontiguousarray(probabilities[rows.start - start : rows.stop - start].T)
+            chances = probabilities.take(rows - start, axis=0)
             if log.offered is not None:
-                chances = chances * log.offered[rows].T
-            logged = log.chosen[rows] * chances.shape[1] + np.arange(chances.shape[1])
+                chances *= log.offered[rows]
+            logged = np.arange(0, chances.size, len(shares)) + log.chosen[rows]
             weights[rows] = chances.take(logged) / log.probabilities[rows]
             predicted[rows] = rewards.take(logged)
-            np.einsum("ar,ar->r", chances, rewards, out=expected[rows])
-            shares += chances.sum(axis=1)
+            expected[rows] = np.einsum("ra,ra->r", chances, rewards)
+            shares += np.ones(len(rows)) @ chances
     shares /= len(log)
     return Scores(weights, expected, predicted, shares, max(0.0, 1 - float(shares.sum())))
 
@@ -83,7 +84,8 @@ def _appraise_learner(
     accepted = np.flatnonzero(replay.weights)
     estimate, cautions = None, list(found.cautions)
     if len(accepted) < FEW_ROWS and not found.problems:
-        cautions.append(f"Replay matched only {len(accepted)} rows, too few for its own estimate.")
+        matched = counted(len(accepted), "row")
+        cautions.append(f"Replay matched only {matched}, too few for its own estimate.")
     elif not found.problems:
         estimate = estimator.self_normalised(replay.weights[accepted], log.rewards[accepted])
     estimates = {**found.estimates, "replay": estimate}
