@@ -17,9 +17,7 @@ SETTLING = timedelta(minutes=3)  # points keep arriving for a while after their 
 MAX_PAGES = 1000
 _FINEST_BY_AGE = [(timedelta(days=63), HOUR), (timedelta(days=15), timedelta(minutes=5))]
 _FINEST_BY_AGE += [(timedelta(hours=3), timedelta(minutes=1))]
-_STATISTICS = {
-    name.lower(): name for name in ("Sum", "Average", "Maximum", "Minimum", "SampleCount")
-}
+_STATISTICS = {name.lower(): name for name in replies.STATISTICS}
 
 
 def read_cloudwatch(

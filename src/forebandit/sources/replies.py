@@ -18,7 +18,7 @@ from forebandit.sources.spans import to_micros
 from forebandit.sources.text import quoted
 
 MAX_REPLY_BYTES = 200_000_000
-_STATISTICS = ("Sum", "Average", "Maximum", "Minimum", "SampleCount")
+STATISTICS = ("Sum", "Average", "Maximum", "Minimum", "SampleCount")
 _Shape = TypeVar("_Shape", bound=BaseModel)
 
 
@@ -238,7 +238,7 @@ def cloudwatch_messages(page: dict[str, Any]) -> list[str]:
 def _statistics(datapoints: Any, source: str) -> list[Series]:
     points = _checked(_Datapoint, datapoints, source)
     rows = [
-        {name: value for name in _STATISTICS if (value := getattr(point, name)) is not None}
+        {name: value for name in STATISTICS if (value := getattr(point, name)) is not None}
         | point.ExtendedStatistics
         for point in points
     ]
