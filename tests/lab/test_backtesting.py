@@ -1,3 +1,4 @@
+import re
 from datetime import timedelta
 from functools import partial
 
@@ -8,6 +9,8 @@ import forebandit as fb
 from forebandit.lab import backtest, generated_load
 from forebandit.lab.forecasts import record
 from forebandit.lab.runs import measurements
+from forebandit.lab.workload import generated_trace
+from forebandit.report.backtest_page import backtest_page
 from forebandit.vm import C4, AgentSettings, Fleet, InstanceType, build_agent
 
 LOADS, FLEET = generated_load(), Fleet(C4, per_vcpu=25)
@@ -151,6 +154,8 @@ def test_a_current_type_that_beats_the_allowed_ones_is_kept():
     found = quick(LOADS, guards=guards, current="c4.4xlarge")
     assert found.current.cost.value < found.oracle.cost.value
     assert (found.verdict.action, found.verdict.best_type) == ("pin", "c4.4xlarge")
+    page = backtest_page(found, generated_trace())
+    assert re.findall(r'class="advised">\s*<th scope="row">([\w ]+)', page) == ["Current type"]
 
 
 def test_a_short_trace_gives_no_sure_verdict(result):
