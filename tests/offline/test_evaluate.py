@@ -9,6 +9,7 @@ from scipy import stats
 
 import forebandit as fb
 from benchmarks.simulated_logs import SETS, World, bias_in_errors, coverage, trials
+from forebandit.lab.evaluation.estimators import student
 from forebandit.lab.evaluation.names import new_policy
 from forebandit.lab.evaluation.reward_model import RewardModel
 from forebandit.policies import POLICIES
@@ -233,3 +234,8 @@ def test_the_command(cli, tmp_path):
     assert (
         "the log itself" in cli("evaluate", "earlier.csv", "--save", "earlier.csv", status=2).stderr
     )
+
+
+def test_students_point_agrees_with_scipy():
+    for freedom in np.geomspace(1, 1e7, 200):
+        assert student(freedom) == pytest.approx(stats.t.ppf(0.975, freedom), rel=2e-3)

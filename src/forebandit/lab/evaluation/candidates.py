@@ -21,6 +21,7 @@ Runs = Iterator[tuple[int, Floats]]
 _RUN_ROWS, _RUN_CELLS = 1 << 15, 1 << 20
 _DELAY = 0.01  # a learner is updated each time the rows behind it have grown by this share
 _REPLAY_QUANTILE = 0.01
+_LONG_STRETCH = 30
 _REPLAY_STREAM = 0x5EED_D1CE  # a log simulated from the same seed must not share replay's draws
 
 
@@ -119,6 +120,12 @@ def fixed(log: Log, policy: "Policy") -> Runs:
         yield rows.start, _ask(policy, log[rows])
 
 
+def _is_grouped(values: Any) -> bool:
+    """Whether each of a few values comes in one long stretch."""
+    heads = values[np.r_[True, values[1:] != values[:-1]]]
+    return 1 < len(heads) <= len(values) / _LONG_STRETCH and len(np.unique(heads)) == len(heads)
+
+
 class Replay:
     """A learner's pass over a log, by rejection sampling (Li et al. 2011, Dudík et al. 2012).
 
@@ -128,6 +135,12 @@ class Replay:
     """
 
     def __init__(self, log: Log, learning: Learning, seed: int) -> None:
+        for name, values in (("arm", log.chosen), ("reward", log.rewards)):
+            if _is_grouped(values):
+                raise InputError(
+                    f"its rows are grouped by {name}, and a learner needs them in the order of "
+                    "time; sort the log by time, or shuffle it"
+                )
         self._log, self._policy, self._warm = log, copy.deepcopy(learning.policy), learning.warm
         self._draws = np.random.default_rng([seed, _REPLAY_STREAM]).random(len(log))
         self.weights = np.zeros(len(log))  # 0 for a rejected row

@@ -4,17 +4,21 @@ import math
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.special import stdtrit
 
 from forebandit.arrays import Floats
 from forebandit.sources.logs.log import Log
+from forebandit.sources.text import quoted
 
 ESTIMATORS = ("ips", "snips", "dm", "dr")
 FEW_ROWS = 30
 _THIN_SHARE = 0.1
 _UNTRIED_LIMIT = 0.01
 _WEIGHT_SLACK, _WEIGHT_LIMIT, _WEIGHT_SIGMAS = 0.02, 0.1, 5.0
+_DRIFT_SIGMAS, _SURE_SIGMAS, _DRIFT_LIMIT = 3.5, 5.0, 0.05
 _BLOCK = 1 << 15
+# Student's 97.5% point in powers of 1/freedom, right to 0.2%. SciPy would take longer to import
+# than a million rows take to evaluate.
+_STUDENT = (1.959963985, 2.372271, 2.822499, 2.555850, 1.589534, 0.732898, 0.673189)
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,10 @@ def effective_rows(weights: Floats) -> float:
     return float(scaled.sum() ** 2 / (scaled @ scaled))
 
 
+def student(freedom: float) -> float:
+    return sum(term / max(freedom, 1.0) ** power for power, term in enumerate(_STUDENT))
+
+
 def _mean(terms: Floats, freedom: float) -> Estimate:
     """Student's interval, stretched on the side of the skew by Hall's cubic transformation.
 
@@ -75,11 +83,30 @@ def _mean(terms: Floats, freedom: float) -> Estimate:
         squared = deviations * deviations
         squares, cubes = squares + float(squared.sum()), cubes + float(squared @ deviations)
     skew = cubes / squares**1.5
-    ends = float(stdtrit(max(freedom, 1.0), 0.975)) * np.array([-1.0, 1.0])
+    ends = student(freedom) * np.array([-1.0, 1.0])
     if abs(skew) > 1e-6:
         ends = np.r_[ends, 3 / skew * (np.cbrt(1 + skew * (ends - skew / 6)) - 1)]
     error = unit * math.sqrt(squares / (count - 1) / count)
     return Estimate(value, value - error * float(ends.max()), value - error * float(ends.min()))
+
+
+def _drift(scores: Scores, size: float, unknown: float) -> tuple[float, float]:
+    """The bias that the reward model brings to `dr`, and its standard errors; 0 if it is chance.
+
+    With true propensities and a context known before the choice, the weighted predictions for the
+    logged arms average what the model expects of the policy, however bad the model is.
+    """
+    if size < FEW_ROWS:
+        return 0.0, 0.0
+    centre = scores.expected.mean()
+    reach = max(scores.expected.max() - centre, centre - scores.expected.min())
+    terms = scores.predicted - centre
+    terms *= scores.weights
+    terms -= scores.expected
+    drift, error = abs(float(terms.mean() + centre)), float(terms.std()) / len(terms) ** 0.5
+    unseen = max(unknown, 1 - scores.weights.mean()) * reach  # where the log is merely silent
+    sigmas = (drift - unseen - 1e-9 * abs(centre)) / error if error else 0.0
+    return (drift, sigmas) if sigmas > _DRIFT_SIGMAS else (0.0, 0.0)
 
 
 class Estimator:
@@ -97,11 +124,16 @@ class Estimator:
         weights, rewards = scores.weights, self._log.rewards
         size, mean_weight = effective_rows(weights), float(weights.mean())
         problems, cautions, unknown = self._diagnose(scores, size, mean_weight)
+        drift, sigmas = (0.0, 0.0) if problems else _drift(scores, size, unknown)
+        if drift:
+            serious = sigmas > _SURE_SIGMAS and drift > _DRIFT_LIMIT * rewards.std()
+            (problems if serious else cautions).append(self._about_drift(weights))
         if problems:
             return Appraisal(dict.fromkeys(ESTIMATORS), size, mean_weight, problems=problems)
 
         terms = scores.expected + weights * (rewards - scores.predicted)
         robust = self._widened(_mean(terms, size - 1), size, unknown)
+        robust = self._bounded(robust.value, robust.low - drift, robust.high + drift)
         direct = _mean(scores.expected, len(rewards) - 1)
         estimates: dict[str, Estimate | None] = {
             "ips": self._widened(_mean(weights * rewards, size - 1), size, unknown, assumed=0.0),
@@ -113,13 +145,12 @@ class Estimator:
             "dr": robust,
         }
         paired, margin = _mean(terms - rewards, size - 1), 3 / size
-        gain = Estimate(
-            paired.value,
-            min(paired.low, paired.value - margin * (robust.value - self._low))
-            - unknown * max(robust.value - self._low, 0),
-            max(paired.high, paired.value + margin * (self._high - robust.value))
-            + unknown * max(self._high - robust.value, 0),
-        )
+        below, above = max(robust.value - self._low, 0), max(self._high - robust.value, 0)
+        low = min(paired.low, paired.value - margin * below) - unknown * below - drift
+        high = max(paired.high, paired.value + margin * above) + unknown * above + drift
+        if self._binary:  # two click rates differ by at most 1
+            low, high = max(low, self._low - self._high), min(high, self._high - self._low)
+        gain = Estimate(paired.value, min(low, paired.value), max(high, paired.value))
         return Appraisal(estimates, size, mean_weight, gain, cautions=cautions)
 
     def observed(self, predicted: Floats) -> Appraisal:
@@ -158,6 +189,19 @@ class Estimator:
         if self._binary and self._low < self._high:  # a click rate lies between 0 and 1
             low, high = max(low, self._low), min(high, self._high)
         return Estimate(value, min(low, value), max(high, value))
+
+    def _about_drift(self, weights: Floats) -> str:
+        fields, suspect = self._log.fields, ""
+        if fields.names and not fields.categories:
+            shift = np.abs((weights - weights.mean()) @ fields.numbers)
+            spread = fields.numbers.std(axis=0)
+            worst = np.divide(shift, spread, out=np.zeros_like(shift), where=spread > 0).argmax()
+            suspect = f", most likely {quoted(fields.names[worst])}"
+        return (
+            "The propensities do not account for how the context goes with the arm. Either a field "
+            f"was known only after the choice{suspect} (name the others with --context), or the "
+            "propensities are wrong, or rows are missing."
+        )
 
     def _diagnose(
         self, scores: Scores, size: float, mean_weight: float

@@ -98,7 +98,17 @@ class Log:
                 f"the log numbers its actions from 1, and the policy's arms are {list(arms)!r:.80}"
                 "; say which is which by listing them in the log's order, in --arms or arms="
             )
-        return np.array([places.get(str(arm), -1) for arm in self.arms], np.int64)
+        found = np.array([places.get(str(arm), -1) for arm in self.arms], np.int64)
+        if (found < 0).any():
+            own, count = set(map(str, self.arms)), len(arms)
+            ranges = [set(map(str, range(first, first + count))) for first in (0, 1)]
+            if [own, set(places)] in (ranges, ranges[::-1]):
+                first = int("0" not in own)
+                raise InputError(
+                    f"the log counts its arms from {first}, and those given count from "
+                    f"{1 - first}; renumber the log, or build the policy on log.arms"
+                )
+        return found
 
 
 def as_arms(names: Sequence[str]) -> list[Arm]:
@@ -139,9 +149,12 @@ def checked(log: Log, where: Callable[[int], str]) -> Log:
         raise InputError("it has no decision with a reward; check the file and its format")
     p = log.probabilities
     if (wrong := np.flatnonzero((p <= 0) | (p > 1 + _ROUNDING))).size:
+        percent = p[wrong].min() > 0 and p[wrong].max() <= 100 and 2 * wrong.size > len(p)
         raise InputError(
             f"{where(wrong[0])} has the impossible probability {p[wrong[0]]:g} ({wrong.size:,} in "
             "all); a propensity is the chance that the logged arm had, above 0 and at most 1"
+            + ". Divide percentages by 100, and give p in place of a weight 1/p"
+            * bool(percent)
         )
     if (wrong := np.flatnonzero(~(np.abs(log.rewards) <= MAX_REWARD))).size:
         raise InputError(

@@ -1,6 +1,8 @@
 """Logs with named columns: CSV, Parquet, JSON Lines and data frames."""
 
 import unicodedata
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,12 +13,14 @@ from forebandit.sources.column import stripped
 from forebandit.sources.logs.columns import CHANCES, CONTEXT, Columns, plain
 from forebandit.sources.logs.fields import MAX_COLUMNS, MAX_LEVELS, Category, Fields
 from forebandit.sources.logs.frames import JSON, TYPED
+from forebandit.sources.logs.leaks import came_later
 from forebandit.sources.logs.log import MAX_ARMS, Log, as_arms, checked, left_out
 from forebandit.sources.numbers import looks_numeric, read_numbers
 from forebandit.sources.tables import Table
 from forebandit.sources.text import listed, quoted, spreadsheet_safe
 
 _FEW_LEVELS = 20
+_MANY_BLANKS, _BLANK_SHARE = 30, 0.2
 _TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 
 
@@ -92,7 +96,9 @@ class _Cells:
         return self.category(name, MAX_LEVELS)
 
 
-def _fields(cells: _Cells, columns: list[str], count: int) -> tuple[Fields, list[str]]:
+def _fields(
+    cells: _Cells, columns: list[str], count: int, is_late: Callable[[Any], bool]
+) -> tuple[Fields, list[str]]:
     numbers, categories = dict[str, Floats](), dict[str, Category]()
     unusable, filled = [], []
     for column in columns:
@@ -113,7 +119,11 @@ def _fields(cells: _Cells, columns: list[str], count: int) -> tuple[Fields, list
                 np.where(absent, found[~absent].mean(), found) if absent.any() else found
             )
             filled += [name] * bool(absent.any())
-    names = [*numbers, *categories]
+    late = [name for name, values in numbers.items() if is_late(values)]
+    late += [name for name, (codes, _) in categories.items() if is_late(codes)]
+    numbers = {name: values for name, values in numbers.items() if name not in late}
+    categories = {name: levels for name, levels in categories.items() if name not in late}
+    filled, names = [name for name in filled if name not in late], [*numbers, *categories]
     if len(names) > MAX_COLUMNS:
         raise InputError(
             f"it has {len(names):,} context columns, and the limit is {MAX_COLUMNS:,}; "
@@ -123,6 +133,11 @@ def _fields(cells: _Cells, columns: list[str], count: int) -> tuple[Fields, list
     if unusable:
         notes.append(
             f"Not used, being empty, dates or over {MAX_LEVELS} texts: {listed(unusable)}."
+        )
+    if late:
+        notes.append(
+            f"Not used, as the arm or the reward seems to have set them: {listed(late)}. "
+            "To use them, name the context with --context."
         )
     if filled:
         notes.append(f"Empty cells count as the column's mean in {listed(filled)}.")
@@ -156,6 +171,18 @@ def _refuse_lookalikes(names: list[str]) -> None:
             )
 
 
+def _refuse_blank_zeros(rewards: Floats, column: str) -> None:
+    """Where only successes are filled in, leaving out the other rows would inflate every figure."""
+    filled = np.flatnonzero(~np.isnan(rewards))
+    span = int(filled.max(initial=-1)) + 1  # the rows after these may just be pending
+    blanks = span - len(filled)
+    if blanks >= max(_MANY_BLANKS, _BLANK_SHARE * span) and not (rewards == 0).any():
+        raise InputError(
+            f"the column {quoted(column)} is empty in {blanks:,} rows and never 0. If an empty "
+            "cell means 0, write 0; if the outcome is unknown, remove those rows"
+        )
+
+
 def from_table(table: Table, given: Columns, decimal_comma: bool | None, arms_given: bool) -> Log:
     columns, cells = given.found_in(table), _Cells(table, decimal_comma)
     arm, outcome = str(columns.arm), str(columns.reward or columns.cost)
@@ -176,11 +203,13 @@ def from_table(table: Table, given: Columns, decimal_comma: bool | None, arms_gi
             notes += left_out(int(other.sum()), "in which another arm was applied")
             keep &= ~other
     cells.rows = None if keep.all() else np.flatnonzero(keep)
-    rewards, count = rewards[keep], int(keep.sum())
 
     listed_arms = {n[len(CHANCES) :]: n for n in table.frame.columns if n.startswith(CHANCES)}
     if not {level for level in named.levels if level} <= listed_arms.keys():
         listed_arms = {}
+    if not listed_arms:  # in the journal, an empty reward is known to be unknown
+        _refuse_blank_zeros(rewards[~armless], outcome)
+    rewards, count = rewards[keep], int(keep.sum())
     names = list(listed_arms) or sorted(
         {level for level in named.levels if level},
         key=lambda level: (len(level) * level.isdecimal(), level),
@@ -196,7 +225,11 @@ def from_table(table: Table, given: Columns, decimal_comma: bool | None, arms_gi
         offered = np.array([~np.isnan(cells.numbers(n)) for n in listed_arms.values()]).T
         offered[np.arange(count), chosen] = True
 
-    fields, about_context = _fields(cells, list(columns.context or ()), count)
+    context = list(columns.context or ())
+    guessed = given.context is None and not any(plain(n).startswith(CONTEXT) for n in context)
+    fields, about_context = _fields(
+        cells, context, count, lambda values: guessed and came_later(values, chosen, rewards)
+    )
     source = columns.probability
     roles = (
         f"The arm is {quoted(arm)}, the reward {'minus ' * bool(columns.cost)}{quoted(outcome)} "
