@@ -20,6 +20,18 @@ MAX_MAGNITUDE = 1e100  # squares of larger values overflow
 Columns = dict[Any, Any]
 
 
+class Level(str):
+    """A value of a pandas category, as text. A frame's row may turn 3 into 3.0, so they agree."""
+
+    original: Any
+
+    def __new__(cls, value: Any) -> "Level":
+        whole = isinstance(value, float) and value.is_integer()
+        level = super().__new__(cls, int(value) if whole else value)
+        level.original = value
+        return level
+
+
 def named_fields(x: Any) -> Columns | None:
     """The fields of a dict, a named tuple or a data-frame row. None for anything else."""
     if type(x) is dict:
@@ -31,32 +43,46 @@ def named_fields(x: Any) -> Columns | None:
     if hasattr(x, "_asdict"):
         return dict(x._asdict())
     if hasattr(x, "columns"):
-        if len(x) != 1:
+        if _frame_length(x) != 1:
             raise InputError(f"a context is one row, and this frame has {len(x)}; pass one row")
-        return {name: column[0] for name, column in _frame_columns(x).items()}
+        return frame_rows(x)[0]
     return dict(x.to_dict()) if hasattr(x, "to_dict") else None
+
+
+def frame_rows(frame: Any) -> list[Columns]:
+    """The fields of each row of a pandas or Polars frame."""
+    rows, columns = _frame_length(frame), _frame_columns(frame)
+    return [{name: column[row] for name, column in columns.items()} for row in range(rows)]
+
+
+def has_mask(x: Any) -> bool:
+    """Whether this is a masked array, whose hidden values `np.asarray` would bring back."""
+    return isinstance(x, np.ndarray) and hasattr(x, "mask")
+
+
+def _frame_length(frame: Any) -> int:
+    if not hasattr(frame, "__len__"):
+        raise InputError("the frame is lazy; pass frame.collect()")
+    return len(frame)
 
 
 def _frame_columns(frame: Any) -> Columns:
     if len(set(frame.columns)) < len(frame.columns):
         raise InputError("the frame repeats a column name; rename or drop one")
-    columns = {name: frame[name] for name in frame.columns}
-    return {
-        name: np.array([v if v == v and v is not None else None for v in map(_text, column)])
-        if str(column.dtype) == "category"
-        else column.to_numpy()
-        for name, column in columns.items()
-    }
+    return {name: _column(frame[name]) for name in frame.columns}
 
 
-def _text(value: Any) -> Any:
-    return str(value) if isinstance(value, Integral) else value
+def _column(column: Any) -> Any:
+    if str(column.dtype) == "category":
+        levels = [*map(Level, column.cat.categories), None]  # a missing value's code is −1
+        return np.array(levels, object)[column.cat.codes.to_numpy()]
+    return column.to_list() if str(column.dtype).endswith("Int128") else column.to_numpy()
 
 
 def _numbers(x: Any, what: str) -> Floats:
     try:
-        values = np.asarray(x)
-        if values.dtype.kind == "O" and not any(isinstance(v, str) for v in values.flat):
+        values = np.asarray(x.astype(np.float64).filled(np.nan) if has_mask(x) else x)
+        if values.dtype.kind == "O" and not any(isinstance(v, str | bytes) for v in values.flat):
             values = values.astype(np.float64)
     except (TypeError, ValueError, OverflowError):
         values = np.array(None)
@@ -161,7 +187,8 @@ class Encoder:
 
     def _many(self, contexts: Any, keep: bool) -> Floats:
         if hasattr(contexts, "columns"):
-            return self._table(_frame_columns(contexts), len(contexts), keep)
+            length = _frame_length(contexts)
+            return self._table(_frame_columns(contexts), length, keep)
         if isinstance(contexts, Mapping | str) or not hasattr(contexts, "__len__"):
             raise InputError("pass many contexts as a list, a 2-D array or a data frame")
         if len(contexts) == 0:
@@ -217,7 +244,7 @@ class Encoder:
                 finite(columns[name][0], f"the field {name!r}")
         width, hot = self.width or len(numeric), []
         for name, known in levels.items():
-            labels = [_label(value, name) for value in columns[name]]
+            labels = [_label(value, name, known) for value in columns[name]]
             for label in dict.fromkeys(labels) if keep or self.width is None else ():
                 if label not in known and len(known) < MAX_LEVELS and width < MAX_WIDTH:
                     known[label], width = width, width + 1
@@ -233,9 +260,11 @@ class Encoder:
         return matrix
 
 
-def _label(value: Any, name: Any) -> str:
+def _label(value: Any, name: Any, known: dict[str, int]) -> str:
     if isinstance(value, str | Integral):
         return str(value)
+    if (label := str(Level(value))) in known and label not in ("None", "nan"):
+        return label
     raise InputError(f"the field {name!r} is a category and must be text; got {value!r:.60}")
 
 

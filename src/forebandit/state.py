@@ -7,7 +7,6 @@ import math
 import os
 import uuid
 import zipfile
-import zlib
 from collections import deque
 from collections.abc import Callable
 from datetime import datetime, timedelta
@@ -16,7 +15,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from forebandit.errors import InputError
+from forebandit.errors import ForebanditError, InputError
 
 FORMAT_VERSION = 1
 MAX_UNPACKED_BYTES = 8 << 30
@@ -35,6 +34,9 @@ def saved(name: str) -> Callable[[Class], Class]:
     Its attributes are stored, or the dict from its `__getstate__`. Importing the package must
     define the class. An attribute that holds anything unsaveable, such as a user's function, is
     left out, and `load` asks for it by the attribute's name.
+
+    Compiled code checks no bounds, so a class that hands it arrays should have an `_is_sound`
+    method. A file in which that is false for any object is refused.
     """
 
     def register(cls: Class) -> Class:
@@ -42,6 +44,12 @@ def saved(name: str) -> Callable[[Class], Class]:
         return cls
 
     return register
+
+
+def shaped(array: Any, *shape: int) -> bool:
+    """Whether this is a C-ordered array of float64 with this shape."""
+    plain = type(array) is np.ndarray and array.dtype == np.float64 and array.flags.c_contiguous
+    return plain and array.shape == shape and all(type(size) is int for size in shape)
 
 
 class _Writer:
@@ -101,6 +109,7 @@ class _Reader:
             for slot, given in handed.items()
         }
         self.seen: list[Any] = []
+        self.objects: list[Any] = []
 
     def read(self, node: Any) -> Any:
         if isinstance(node, list):
@@ -135,7 +144,7 @@ class _Reader:
             case "floats":
                 return np.array(body[0], np.float64).reshape(body[1])
             case "array":
-                return np.load(io.BytesIO(self.archive.read(f"{body}.npy")), allow_pickle=False)
+                return np.lib.format.read_array(io.BytesIO(self.archive.read(f"{body}.npy")))
             case "generator":
                 generator = np.random.default_rng()
                 generator.bit_generator.state = body
@@ -162,6 +171,7 @@ class _Reader:
         else:
             for key, item in state.items():
                 object.__setattr__(instance, key, item)
+        self.objects.append(instance)
         return instance
 
 
@@ -197,12 +207,12 @@ def loads(data: bytes, /, **handed: Any) -> Any:
                 )
             reader = _Reader(archive, handed)
             loaded = reader.read(manifest["root"])
-    except InputError:
+        checked = (each._is_sound() for each in reader.objects if hasattr(each, "_is_sound"))
+        if type(loaded) not in _names or not all(checked):
+            raise ValueError("its parts do not fit together")
+    except ForebanditError:
         raise
-    except (
-        zipfile.BadZipFile, zlib.error, EOFError, LookupError, ValueError, TypeError,
-        AttributeError, RuntimeError,
-    ) as error:  # fmt: skip
+    except Exception as error:  # a bad zip, header or field can raise nearly anything
         raise InputError(
             "it is damaged, cut short or not written by forebandit's save; restore a good copy"
         ) from error

@@ -10,10 +10,13 @@ import numpy as np
 from forebandit.arrays import Floats, Ints
 from forebandit.models import frame as slot
 from forebandit.models.robust import Screening, feature_scales, screen
+from forebandit.state import shaped
 
 HISTORY = 4096  # rounds kept for tuning, which stops when they are all in
 _TUNINGS = (2, 3, 5, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, HISTORY)
+BAD_SAMPLES = "the sampled contexts must be finite, and as wide as earlier ones"
 _KNEE = 4.0
+_LESSON_ROWS = 1024  # recent rounds on which a rebuilt model is compared with the old one
 _HALF_LIVES = 4.0  # older rounds are left out of tuning
 
 
@@ -47,6 +50,18 @@ class Gradient:
         width = np.full(len(finite), np.inf)
         width[finite] = np.sqrt(np.linalg.eigvalsh(self.covariance[finite]).max(axis=1, initial=0))
         return width
+
+
+@dataclass(frozen=True)
+class _Lessons:
+    """Recent rounds, and what a model believed of them before it was rebuilt."""
+
+    contexts: Floats
+    arms: Ints
+    rewards: Floats
+    asked: Floats  # the contexts at which to replay the beliefs
+    beliefs: Floats
+    noise: float
 
 
 class Model(ABC):
@@ -85,6 +100,9 @@ class Model(ABC):
 
     @abstractmethod
     def remove_arm(self, arm: int) -> None: ...
+
+    def _is_sound(self) -> bool:
+        return shaped(self.belief, 2, self.belief.shape[1]) and shaped(self.scales, 3)
 
     def score_many(self, contexts: Floats) -> Floats:
         """A belief for each row."""
@@ -130,6 +148,26 @@ class TunedModel(Model):
     @abstractmethod
     def _replay(self, contexts: Floats, arms: Ints, rewards: Floats, stamps: Floats) -> None:
         """Absorb these rounds, each as reward number `stamps[i]`."""
+
+    def _is_sound(self) -> bool:
+        arms, played = self.belief.shape[1], self._history[:, 0]
+        return (
+            super()._is_sound()
+            and shaped(self._frame, slot.SLOTS + slot.FEATURE_SLOTS * self.width)
+            and shaped(self._tallies, arms, slot.TALLIES)
+            and shaped(self._usual, slot.TALLIES)
+            and shaped(self._history, len(played), 2 + self.width)
+            and played.max() < arms
+            and self._usual[slot.POINTS] == 0.0
+            and 0.0 <= self._frame[slot.SEEN] < 2.0**53
+        )
+
+    def history(self) -> Floats:
+        """A view of the contexts that the next tuning will learn from."""
+        return self._history[: self.observations(), 2:]
+
+    def tunes_next(self) -> bool:
+        return bool(self.observations() + 1 >= self._frame[slot.NEXT_TUNING])
 
     def information_gain(self) -> Floats:
         return self._tallies[:, slot.GAIN].copy()
@@ -178,8 +216,15 @@ class TunedModel(Model):
         arms = self._history[places, 0].astype(np.int64)
         found = screen(arms, self._history[places, 1], len(self._tallies))
         arm, rows = int(arms[-1]), found.keep.copy()
-        outgrown = not found.apart[arm] and found.reach[arm] > 2.0 * self._usual[slot.REACH]
+        shift = abs(found.centre[arm] - self._usual[slot.MIDDLE])
+        moved = max(0.5 * found.reach[arm], 2.0 * shift)
+        outgrown, lessons = not found.apart[arm] and moved > self._usual[slot.REACH], None
         if seen >= frame[slot.NEXT_TUNING] or outgrown:
+            if min(seen, memory) > HISTORY:
+                recent = np.flatnonzero(rows)[-_LESSON_ROWS:]
+                lessons = self._lessons(
+                    self._history[places[recent], 2:], arms[recent], found.rewards[recent]
+                )
             self._retune(self._history[places[rows], 2:], arms[rows], found)
             self._restart(slice(None), found)
             last = seen + memory / 2.0 if memory <= HISTORY else math.inf
@@ -192,6 +237,38 @@ class TunedModel(Model):
         contexts = self._history[places[rows], 2:]
         self._replay(contexts, arms[rows], found.rewards[rows], stamps[rows] + 1.0)
         frame[slot.SEEN] = seen
+        if lessons is not None:
+            self._hand_down(lessons)
+
+    def _lessons(self, contexts: Floats, arms: Ints, rewards: Floats) -> _Lessons:
+        beliefs, asked = self.score_many(contexts), contexts.copy()
+        # Nothing is known of a feature that has left its scale, so it must not vary in a lesson.
+        strained = slot.features(self._frame)[:, slot.STRAIN] > slot.STRAINED
+        asked[:, strained] = np.median(contexts[:, strained], axis=0)
+        return _Lessons(contexts, arms, rewards, asked, beliefs, self.scales.item(0))
+
+    def _hand_down(self, old: _Lessons) -> None:
+        """Keep what rounds before the history taught, unless recent ones contradict it.
+
+        The old estimates are replayed as rewards, about as sure together as the old model was.
+        """
+        frame, played = self._frame, (np.arange(len(old.arms)), 0, old.arms)
+        errors = [
+            np.mean((beliefs[played] - old.rewards) ** 2)
+            for beliefs in (old.beliefs, self.score_many(old.contexts))
+        ]
+        noisier = max(self.scales[0] / old.noise, 1.0)
+        if noisier > 4.0 or errors[0] > 1.25 * errors[1]:
+            return
+        ridge, stamp = frame[slot.RIDGE], frame[slot.SEEN : slot.SEEN + 1].copy()
+        asked = old.asked[-16 * (self.width + 1) :]
+        repeats = max(len(asked) / (self.width + 1), 1.0)
+        for x, (means, stds) in zip(asked, old.beliefs[-len(asked) :], strict=True):
+            noises = repeats * (noisier * stds / self._tallies[:, slot.UNIT]) ** 2
+            for arm, noise in enumerate(noises.clip(1e-6)):
+                frame[slot.RIDGE] = noise
+                self._replay(x[None], np.array([arm]), means[arm : arm + 1], stamp)
+        frame[slot.RIDGE] = ridge
 
     def _retune(self, contexts: Floats, arms: Ints, found: Screening) -> None:
         frame, together = self._frame, found.apart[arms] == 0.0

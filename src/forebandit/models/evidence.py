@@ -17,6 +17,7 @@ _NOISE, _CONSTANT, _TREND, _SMOOTH, _ROUGH, _SMOOTH_LENGTH, _ROUGH_LENGTH, _RELE
 _USUAL = np.log([0.2, 0.3, 0.2, 0.4, 0.3, 0.8, 1.5])
 _LEEWAY = np.array([1.0, 0.3, 0.7, 0.4, 0.4, 0.4, 0.3])  # the prior's standard deviations
 _LEAST = np.log([3e-3, 0.05, 1e-3, 1e-3, 1e-3, 0.02, 0.02])
+_FAINT = np.log([1.0, 0.1, 0.5, 0.45, 0.05, 1.2, 2.0])
 _RELEVANCE_LEEWAY = 0.35
 _TAILS = 0.2  # the prior is Student's t, so that strong evidence can overrule it
 _GROUP, _ROUNDS, _STEPS = 96, 1024, 4
@@ -41,7 +42,7 @@ class Evidence:
         settings: list[float] = np.exp(self._logs).tolist()
         width = max(width, 1)
         if self._given is not None:
-            constant = Linear(1e30) * (1e-30 * settings[_CONSTANT])
+            constant = RBF(1e150) * settings[_CONSTANT]  # so wide that it is flat
             return self._given * (settings[_SMOOTH] / self._given_size) + constant
         trend = settings[_TREND] / width
         return (
@@ -49,6 +50,20 @@ class Evidence:
             + RBF(settings[_SMOOTH_LENGTH] * math.sqrt(width)) * settings[_SMOOTH]
             + Matern(settings[_ROUGH_LENGTH] * math.sqrt(width)) * settings[_ROUGH]
         )
+
+    def unexplained(self, z: Floats) -> float:
+        """The variance of a reward given the others in a group, with bumps too narrow to learn."""
+        z = z[:: -(-len(z) // _GROUP)] * self.relevance()
+        covariance = self.kernel(z.shape[1])(z, z) + self.noise() * np.eye(len(z))
+        return float(np.median(1.0 / np.linalg.inv(covariance).diagonal()))
+
+    def faint(self, share: float) -> "Evidence":
+        """The settings for rewards that are all noise, but for this share of their variance."""
+        faint = Evidence(self._given)
+        faint._given_size = self._given_size
+        faint._logs = np.append(_FAINT, np.zeros(len(self._logs) - _RELEVANCE))
+        faint._logs[_TREND : _ROUGH + 1] += math.log(share)
+        return faint
 
     def climb(self, z: Floats, arms: Ints, values: Floats) -> float:
         """Take a few steps uphill from the last settings. Returns the rewards' prior mean."""

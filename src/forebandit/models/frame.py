@@ -30,6 +30,7 @@ FEATURE_SLOTS = 4
 
 LIMIT = 1e100
 _FAR = 100.0  # scales from the centre; a feature that keeps landing here has changed its units
+STRAINED = 16.0  # far landings, less near ones, that show it
 _ROUNDS_TO_SEE_A_CHANGE = 512
 
 
@@ -88,7 +89,7 @@ def record(
             inverse[i] = 1.0 / offset
         if offset * inverse[i] > _FAR and frame[KNEE] < LIMIT:
             strain[i] += 1.0
-            if strain[i] > 16.0:
+            if strain[i] > STRAINED:
                 frame[NEXT_TUNING] = min(frame[NEXT_TUNING], frame[SEEN] + _ROUNDS_TO_SEE_A_CHANGE)
         elif offset > 0.0 and strain[i] > 0.0:
             strain[i] -= 1.0

@@ -1,7 +1,7 @@
 """Kernel ridge regression for each arm: exact, or bounded in time and memory."""
 
 import math
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -9,31 +9,45 @@ from forebandit.arrays import Floats, Ints
 from forebandit.errors import InputError
 from forebandit.models import frame as slot
 from forebandit.models import kernel_rounds as rounds
-from forebandit.models.base import Gradient, Outlook, TunedModel
+from forebandit.models.base import BAD_SAMPLES, Gradient, Outlook, TunedModel
 from forebandit.models.dictionary import VECTORS
 from forebandit.models.evidence import Evidence
 from forebandit.models.kernels import Kernel
-from forebandit.state import saved
+from forebandit.state import saved, shaped
 
 MAX_POINTS = 10_000  # an arm's triangle is then 400 MB
+_USUAL_POINTS, _POINTS_A_FEATURE = 128, 64
 _HOPE = 0.4  # standard deviations of reward added to the prior mean, so that the unknown is tried
+# From _TRIAL rounds, with a kurtosis over _SPIKY or over _NOISY unexplained, the learned settings
+# must predict better than those for a signal with these shares of the variance.
+_TRIAL, _SPIKY, _NOISY, _SHARES = 256, 10.0, 0.7, (0.1, 0.01)
 _PER_ARM = ("_points", "_vectors", "_triangles")
+
+
+def _too_many_points() -> InputError:
+    return InputError(
+        f"the exact model holds at most {MAX_POINTS:,} rounds an arm; "
+        "leave points= at its default for the bounded one"
+    )
 
 
 @saved("models.KernelRidge")
 class KernelModel(TunedModel):
     """Without `ridge` it learns the reward's scale and noise; without `kernel`, that too."""
 
+    _limit_follows_width = False
+
     def __init__(
         self,
         arms: int,
         kernel: Kernel | None,
         ridge: float | None,
-        points: int | None,
+        points: int | Literal["auto"] | None,
         half_life: float | None,
     ) -> None:
         super().__init__(arms, half_life, raw_contexts=kernel is not None, fixed=ridge is not None)
-        self._limit = points or 0
+        self._limit_follows_width = points == "auto"
+        self._limit = _POINTS_A_FEATURE if points == "auto" else points or 0
         if kernel is not None and ridge is not None:
             self._evidence, self._kernel = None, kernel
             self._frame[[slot.RIDGE, slot.SPREAD]] = ridge, 1.0 / math.sqrt(ridge)
@@ -51,6 +65,19 @@ class KernelModel(TunedModel):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._scratch = self._space(1)
+
+    def _is_sound(self) -> bool:
+        arms, room, held = len(self._tallies), self._points.shape[2], self._tallies[:, slot.POINTS]
+        return (
+            super()._is_sound()
+            and shaped(self._points, arms, self.width, room)
+            and shaped(self._vectors, arms, VECTORS, room)
+            and shaped(self._triangles, arms, 2 if self._limit else 1, room * (room + 1) // 2)
+            and isinstance(self._kernel, Kernel)
+            and type(self._limit) is int
+            and (self._limit > 0 or not self._limit_follows_width)
+            and 0 <= held.min() <= held.max() < room <= (self._limit or MAX_POINTS) + 1
+        )
 
     def _space(self, samples: int) -> tuple[Floats, Floats, Floats, Floats]:
         """Room for scaled contexts, their similarities, their means, and working."""
@@ -98,21 +125,24 @@ class KernelModel(TunedModel):
     def outlook(self, samples: Floats) -> Outlook:
         space = self._space(len(samples))
         if not self._believe(samples.tobytes(), space):
-            raise InputError("the sampled contexts must be finite, and as wide as earlier ones")
+            raise InputError(BAD_SAMPLES)
         return Outlook(self.belief[0].copy(), self.belief[1].copy(), space[2], self.scales.item(0))
 
     def learn(self, x: bytes, arm: int, reward: float) -> None:
         if not self._limit and self._tallies[arm, slot.POINTS] >= MAX_POINTS:
-            raise InputError(
-                f"the exact model holds at most {MAX_POINTS:,} rounds an arm; "
-                "leave points= at its default for the bounded one"
-            )
+            raise _too_many_points()
         if not self._kernel.is_compiled:
             self._compare(x, arm, arm + 1, self._scratch)  # if it raises, nothing has changed yet
         if rounds.note(self._frame, self._tallies, self._history, x, arm, reward):
             self._absorb(x, arm, reward)
         else:
             self._review()
+
+    def learn_many(self, contexts: Floats, arms: Ints, rewards: Floats) -> None:
+        held = self._tallies[:, slot.POINTS] + np.bincount(arms, minlength=len(self._tallies))
+        if not self._limit and held.max() > MAX_POINTS:
+            raise _too_many_points()
+        super().learn_many(contexts, arms, rewards)
 
     def _absorb(self, x: bytes, arm: int, reward: float) -> None:
         z, similar, _, work = self._scratch
@@ -160,6 +190,8 @@ class KernelModel(TunedModel):
     def widen(self, width: int) -> None:
         self._points = np.pad(self._points, ((0, 0), (0, width - self.width), (0, 0)))
         super().widen(width)
+        if self._limit_follows_width:
+            self._limit = min(_USUAL_POINTS, _POINTS_A_FEATURE * max(width, 1))
         self._scratch = self._space(1)
 
     def add_arm(self, features: Any) -> None:
@@ -179,11 +211,31 @@ class KernelModel(TunedModel):
         assert self._evidence is not None
         relevance = slot.features(self._frame)[:, slot.RELEVANCE]
         relevance[:] = 1.0
-        mean = self._evidence.climb(self._rescaled(contexts), arms, values)
-        relevance[:] = self._evidence.relevance()
-        self._kernel = self._evidence.kernel(self.width)
-        self._frame[slot.RIDGE] = self._evidence.noise()
+        z, settings = self._rescaled(contexts), self._evidence
+        mean = settings.climb(z, arms, values)
+        # On its small sample the likelihood takes rare rewards for bumps, and noise for signal.
+        if len(values) >= _TRIAL and (
+            np.mean(values**4) > _SPIKY or settings.unexplained(z) > _NOISY
+        ):
+            rivals = [(settings, mean), *((settings.faint(share), 0.0) for share in _SHARES)]
+            errors = [self._trial(rival, z, arms, values - level) for rival, level in rivals]
+            settings, mean = rivals[np.argmin(errors)]
+        relevance[:] = settings.relevance()
+        self._kernel = settings.kernel(self.width)
+        self._frame[slot.RIDGE] = settings.noise()
         return mean + _HOPE
+
+    def _trial(self, settings: Evidence, z: Floats, arms: Ints, values: Floats) -> float:
+        """The squared error of these settings, with each round predicted from those before."""
+        kernel, z, error = settings.kernel(self.width), z * settings.relevance(), 0.0
+        for arm in np.unique(arms):
+            model = KernelModel(1, kernel, settings.noise(), self._limit or _USUAL_POINTS, None)
+            model.widen(self.width)
+            for x, value in zip(z[arms == arm], values[arms == arm].tolist(), strict=True):
+                model.score(raw := x.tobytes())
+                error += (value - model.belief.item(0)) ** 2
+                model.learn(raw, 0, value)
+        return error
 
     def _reset(self, arms: slice) -> None:
         self._tallies[arms, slot.POINTS] = 0.0

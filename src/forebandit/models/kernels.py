@@ -10,7 +10,7 @@ from forebandit.arrays import Floats
 from forebandit.errors import InputError, finite, whole
 from forebandit.jit import inner, lean
 from forebandit.models.linalg import decay
-from forebandit.state import saved
+from forebandit.state import saved, shaped
 
 __all__ = ["RBF", "Kernel", "Linear", "Matern", "Polynomial"]
 
@@ -98,6 +98,9 @@ class Kernel:
             raise InputError(f"a kernel is one of fb.kernels or a function; got {kernel!r:.60}")
         self.terms = np.empty((0, 4))
         self._kernel = [] if kernel is None else [(1.0, kernel)]
+
+    def _is_sound(self) -> bool:
+        return shaped(self.terms, len(self.terms), 4)
 
     @property
     def is_compiled(self) -> bool:

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from forebandit.arrays import Floats, Ints
+from forebandit.errors import InputError
 from forebandit.models import frame as slot
 from forebandit.models import linear_rounds as rounds
-from forebandit.models.base import Gradient, Outlook, TunedModel
+from forebandit.models.base import BAD_SAMPLES, Gradient, Outlook, TunedModel
 from forebandit.models.linear_rounds import INTERCEPT_PRIOR
-from forebandit.state import saved
+from forebandit.state import saved, shaped
 
 _RATIOS = np.geomspace(0.1, 1e4, 21)[:, None]  # of the variance that slopes explain to the noise
 _ROWS_AT_ONCE = 136  # with a power of two, the rows would collide in the cache
@@ -21,6 +22,14 @@ class LinearModel(TunedModel):
         super().__init__(arms, half_life, raw_contexts=False, fixed=False)
         self._arms = self._untried(arms)
         self._work = np.zeros(3)
+
+    def _is_sound(self) -> bool:
+        size = (self.width + 1) * (self.width + 4) // 2
+        return (
+            super()._is_sound()
+            and shaped(self._arms, len(self._tallies), size)
+            and shaped(self._work, size + 1)
+        )
 
     def _untried(self, count: int) -> Floats:
         prior = np.diag([INTERCEPT_PRIOR, *[self._frame[slot.SLOPE_PRIOR]] * self.width])
@@ -59,7 +68,8 @@ class LinearModel(TunedModel):
 
     def outlook(self, samples: Floats) -> Outlook:
         means = self.score_many(samples)[:, 0]
-        self.score(samples.mean(axis=0).tobytes())
+        if not self.score(samples.mean(axis=0).tobytes()):
+            raise InputError(BAD_SAMPLES)
         return Outlook(means.mean(axis=0), self.belief[1].copy(), means, self.scales.item(0))
 
     def gradient(self, x: Floats) -> Gradient:

@@ -7,9 +7,9 @@ import numpy as np
 from forebandit.arrays import Floats
 from forebandit.contexts import MAX_WIDTH, Encoder
 from forebandit.errors import InputError
-from forebandit.models.base import Gradient, Model, Outlook
+from forebandit.models.base import HISTORY, Gradient, Model, Outlook, TunedModel
 from forebandit.models.linear import LinearModel
-from forebandit.state import saved
+from forebandit.state import saved, shaped
 
 
 @saved("models.Shared")
@@ -20,7 +20,7 @@ class SharedModel(Model):
     A linear common model also sees each product of a context feature and an arm feature.
     """
 
-    def __init__(self, common: Model, own: Model, features: list[Any]) -> None:
+    def __init__(self, common: TunedModel, own: TunedModel, features: list[Any]) -> None:
         self._common, self._own, self._encoder = common, own, Encoder()
         described = self._encoder.learn_many(features)
         self._centre = described.mean(axis=0)
@@ -30,6 +30,20 @@ class SharedModel(Model):
         self.belief, self.width = own.belief.copy(), 0
         self.scales = own.scales.copy()
         self.widen(0)
+
+    def _is_sound(self) -> bool:
+        return (
+            super()._is_sound()
+            and all(isinstance(model, TunedModel) for model in (self._own, self._common))
+            and self._own.belief.shape == self.belief.shape
+            and shaped(self._features, self.belief.shape[1], len(self._centre))
+            and shaped(self._centre, len(self._centre))
+            and shaped(self._origin, self.width)
+            and (self._own.width, self._common.width) == (self.width, self._joint_width(self.width))
+        )
+
+    def _joint_width(self, width: int) -> int:
+        return int(self._features.shape[1] + width * self._factors(self._features).shape[1])
 
     def _joint(self, contexts: Floats, features: Floats) -> Floats:
         """Rows for the common model, [arm, context, column]. New features add columns last."""
@@ -51,14 +65,23 @@ class SharedModel(Model):
         return True
 
     def learn(self, x: bytes, arm: int, reward: float) -> None:
-        if self._products and not self.observations():
-            self._origin = np.frombuffer(x).copy()
+        if self._products and self._common.tunes_next():
+            self._recentre(np.frombuffer(x))
         joint = self._joint(np.frombuffer(x)[None], self._features[arm, None]).tobytes()
         self._common.learn(joint, 0, reward)
         self._common.score(joint)
         self._own.learn(x, arm, reward - float(self._common.belief[0, 0]))
         self.scales[:] = self._common.scales
         self.scales[0] = max(self.scales[0], self._own.scales[0])
+
+    def _recentre(self, x: Floats) -> None:
+        """Move the origin to the median context, just before the common model is rebuilt."""
+        contexts, rows = self._own.history(), self._common.history()
+        if len(contexts) == HISTORY:
+            return  # what older rounds taught is handed down in the present terms
+        self._origin, skip = np.median(np.vstack([contexts, x]), axis=0), self._features.shape[1]
+        products = (contexts - self._origin)[:, :, None] * self._factors(rows[:, :skip])[:, None]
+        rows[:, skip:] = products.reshape(rows[:, skip:].shape)
 
     def outlook(self, samples: Floats) -> Outlook:
         own = self._own.outlook(samples)
@@ -84,8 +107,7 @@ class SharedModel(Model):
         return self._own.observations()
 
     def widen(self, width: int) -> None:
-        described = self._features.shape[1]
-        joint = described + width * self._factors(self._features).shape[1]
+        described, joint = self._features.shape[1], self._joint_width(width)
         if joint > 2 * MAX_WIDTH:
             raise InputError(
                 f"{width} context features and {described} arm features make {joint:,} terms, over "

@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 
 from forebandit.arrays import Floats, Ints, Mask
-from forebandit.contexts import MAX_MAGNITUDE
+from forebandit.contexts import MAX_MAGNITUDE, has_mask
 from forebandit.errors import InputError, finite, whole
 from forebandit.models import Estimate
 from forebandit.policies.choice import Arm, Choice, Choices
+from forebandit.state import shaped
 
 MAX_ARMS = 100_000
+_LEAST_CHANCE = 1e-100
 _BLOCK = 1024  # random numbers drawn at once
 
 
@@ -88,6 +90,17 @@ class Policy(ABC):
     def on_remove_arm(self, index: int) -> None:
         """Drop what belongs to `arms[index]`. `remove_arm` calls this before `arms` changes."""
 
+    def _is_sound(self) -> bool:
+        draws, each = len(self._draws), self._draws_a_choice
+        return (
+            self._indices == {name: index for index, name in enumerate(arm_names(self.arms))}
+            and all(type(n) is int for n in (self._drawn, each, *self._indices.values()))
+            and shaped(self._draws, draws)
+            and 0 <= self._drawn <= draws
+            and each > 0
+            and self._last_start in (-1, draws - each)
+        )
+
     def _draw(self, count: int) -> Floats:
         return self._random.random(count)
 
@@ -159,10 +172,22 @@ class Policy(ABC):
         except (KeyError, TypeError):
             indices = np.array([self._index(name) for name in names])
         values, (low, high) = np.asarray(rewards), self._reward_range
-        numeric = values.dtype.kind in "biuf" and values.ndim == 1
+        numeric = values.dtype.kind in "biuf" and values.ndim == 1 and not has_mask(rewards)
+        if numeric:
+            values = values.astype(np.float64)  # in a narrower type the limits would be infinite
         if not (numeric and ((values >= low) & (values <= high)).all()):
-            values = np.array([self.check_reward(reward) for reward in rewards])
-        return indices, values.astype(np.float64)
+            values = np.array([self.check_reward(reward) for reward in rewards], np.float64)
+        return indices, values
+
+
+def logged_chances(probabilities: Any) -> list[float]:
+    """A log's probabilities, checked. Empty if it has none."""
+    given = () if probabilities is None else probabilities
+    return [finite(chance, "a probability", _LEAST_CHANCE, 1.0) for chance in given]
+
+
+def foreign_choice() -> InputError:
+    return InputError("another kind of policy made this choice; give its context with context=")
 
 
 def not_a_choice(choice: object) -> InputError:

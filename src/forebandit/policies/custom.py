@@ -8,8 +8,8 @@ import numpy as np
 
 from forebandit.arrays import Floats, Mask
 from forebandit.contexts import Encoder
-from forebandit.errors import InputError, finite
-from forebandit.policies.base import Policy, not_a_choice
+from forebandit.errors import InputError
+from forebandit.policies.base import Policy, foreign_choice, logged_chances, not_a_choice
 from forebandit.policies.choice import RECORDED, Arm, Choice, Choices
 
 
@@ -60,6 +60,8 @@ class CustomPolicy(Policy):
         if type(choice) is not Choice:
             raise not_a_choice(choice)
         reward = self.check_reward(reward)
+        if context is None and type(choice._context) is not bytes:
+            raise foreign_choice()
         if choice.arm in self.arms:
             x = np.frombuffer(choice._context) if context is None else self.encoder.learn(context)
             x = np.pad(x, (0, (self.encoder.width or len(x)) - len(x)))
@@ -70,8 +72,7 @@ class CustomPolicy(Policy):
 
     def learn_many(self, contexts: Any, arms: Any, rewards: Any, probabilities: Any = None) -> None:
         indices, values = self._log(contexts, arms, rewards, probabilities)
-        given = () if probabilities is None else probabilities
-        chances = [finite(chance, "a probability", 0, 1, above=True) for chance in given]
+        chances = logged_chances(probabilities)
         for row, x in enumerate(self.encoder.learn_many(contexts)):
             self.update(x, int(indices[row]), float(values[row]), chances[row] if chances else None)
 

@@ -1,17 +1,19 @@
 """EXP3: exponential weights with one expert for each arm."""
 
 from collections.abc import Hashable
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from forebandit.arrays import Floats, Mask
-from forebandit.contexts import MAX_WIDTH, named_fields
+from forebandit.contexts import MAX_WIDTH, Level, named_fields
 from forebandit.errors import InputError, finite
 from forebandit.policies import ledger as book
+from forebandit.policies.base import foreign_choice
 from forebandit.policies.choice import Arm
 from forebandit.policies.exponential import ExponentialWeights
-from forebandit.state import saved
+from forebandit.state import saved, shaped
 
 MAX_CONTEXTS = 100_000
 
@@ -36,6 +38,9 @@ class Exp3(ExponentialWeights):
         super()._set_arms(names)
         self._blank = book.blank(len(names), len(names))
 
+    def _is_sound(self) -> bool:
+        return super()._is_sound() and shaped(self._blank, 1 + 3 * len(self.arms))
+
     def _expert_count(self) -> int:
         return len(self.arms)
 
@@ -53,7 +58,13 @@ class Exp3(ExponentialWeights):
         return book.weigh(ledger, self._settings, self._chances, uniforms, at)
 
     def _charge(self, reading: Hashable, index: int, reward: float, chance: float) -> None:
-        if (ledger := self._ledgers.get(reading)) is None:
+        try:
+            ledger = self._ledgers.get(reading)
+        except TypeError:
+            raise foreign_choice() from None
+        if ledger is None:
+            if type(reading) is bytes or not (reading is None or isinstance(self, ContextualExp3)):
+                raise foreign_choice()
             self._check_room([reading])
             ledger = self._ledgers[reading] = self._blank.copy()
             self._set_rate()
@@ -102,6 +113,8 @@ class ContextualExp3(Exp3):
 
 
 def _level(value: Any) -> str | float:
+    if isinstance(value, Level) and isinstance(value.original, Real):
+        value = value.original
     if isinstance(value, int | np.integer):
         return int(value)
     return (

@@ -11,10 +11,10 @@ from forebandit.arrays import Floats, Mask
 from forebandit.contexts import named_fields
 from forebandit.errors import InputError, whole
 from forebandit.policies import ledger as book
-from forebandit.policies.base import MAX_ARMS, Policy
+from forebandit.policies.base import MAX_ARMS, Policy, foreign_choice
 from forebandit.policies.choice import Arm
 from forebandit.policies.exponential import ExponentialWeights
-from forebandit.state import saved
+from forebandit.state import saved, shaped
 
 Reading = tuple[Any, tuple[Arm, ...], Floats]  # a context, the arms then, and the advice
 
@@ -73,6 +73,9 @@ class Exp4(ExponentialWeights):
         book.weigh(self._ledgers[None], self._settings, weights, np.zeros(1), 0)
         return weights
 
+    def _is_sound(self) -> bool:
+        return super()._is_sound() and shaped(self._all, len(self.arms))
+
     def _expert_count(self) -> int:
         return self._count
 
@@ -124,7 +127,11 @@ class Exp4(ExponentialWeights):
         return int(total.searchsorted(uniforms[at] * total[-1], "right"))
 
     def _charge(self, reading: Reading, index: int, reward: float, chance: float) -> None:
-        (x, arms_then, advice), arm, ledger = reading, self.arms[index], self._ledgers[None]
+        match reading:
+            case (x, arms_then, np.ndarray() as advice) if len(advice) == self._count:
+                arm, ledger = self.arms[index], self._ledgers[None]
+            case _:
+                raise foreign_choice()
         learners = [e for e in self._experts if isinstance(e, Policy) and arm in e.arms]
         for learner in learners:
             learner.check_reward(reward)
@@ -132,6 +139,14 @@ class Exp4(ExponentialWeights):
             learner.learn_one(x, arm, reward, chance)
         loss = book.charge(ledger, self._settings, index, reward, chance, False)
         ledger[-self._count :] += loss * advice[:, arms_then.index(arm)]
+
+    def learn_many(self, contexts: Any, arms: Any, rewards: Any, probabilities: Any = None) -> None:
+        values = self._log(contexts, arms, rewards, probabilities)[1]
+        for expert in self._experts if len(values) else ():
+            if isinstance(expert, Policy):  # its range may be narrower, and no row may fail midway
+                expert.check_reward(values.min())
+                expert.check_reward(values.max())
+        super().learn_many(contexts, arms, rewards, probabilities)
 
     def _set_arms(self, names: tuple[Arm, ...]) -> None:
         super()._set_arms(names)

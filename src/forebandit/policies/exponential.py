@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from forebandit.arrays import Floats, Mask
-from forebandit.contexts import MAX_MAGNITUDE, named_fields
+from forebandit.contexts import MAX_MAGNITUDE, frame_rows
 from forebandit.errors import InputError, finite, whole
 from forebandit.models import Estimate
 from forebandit.policies import ledger as book
-from forebandit.policies.base import Policy, not_a_choice
+from forebandit.policies.base import Policy, logged_chances, not_a_choice
 from forebandit.policies.choice import RECORDED, Arm, Choice, Choices, Recorded
+from forebandit.state import shaped
 
-LEAST_CHANCE = 1e-100
 _chance_at = struct.Struct("d").unpack_from
 
 
@@ -93,6 +93,17 @@ class ExponentialWeights(Policy):
     @abstractmethod
     def _charge(self, reading: Any, index: int, reward: float, chance: float) -> None: ...
 
+    def _is_sound(self) -> bool:
+        arms = len(self.arms)
+        size = 1 + 2 * arms + whole(self._expert_count(), "experts", 1)
+        return (
+            super()._is_sound()
+            and shaped(self._settings, book.HIGH + 1)
+            and self._settings[book.ARMS] == arms
+            and shaped(self._chances, arms)
+            and all(shaped(ledger, size) for ledger in self._ledgers.values())
+        )
+
     def _set_arms(self, names: tuple[Arm, ...]) -> None:
         super()._set_arms(names)
         self._chances = np.zeros(len(names))
@@ -126,7 +137,7 @@ class ExponentialWeights(Policy):
 
     def _readings(self, contexts: Any) -> list[Any]:
         if hasattr(contexts, "columns"):
-            contexts = [named_fields(contexts[i : i + 1]) for i in range(len(contexts))]
+            contexts = frame_rows(contexts)
         if isinstance(contexts, str | dict) or not hasattr(contexts, "__len__"):
             raise InputError("pass many contexts as a list, a 2-D array or a data frame")
         return [self._read(x) for x in contexts]
@@ -173,8 +184,7 @@ class ExponentialWeights(Policy):
         """Without `probabilities`, an arm's share of the plays so far stands in for them."""
         indices, values = self._log(contexts, arms, rewards, probabilities)
         readings = self._readings(contexts)
-        given = () if probabilities is None else probabilities
-        chances = [finite(chance, "a probability", LEAST_CHANCE, 1.0) for chance in given]
+        chances = logged_chances(probabilities)
         self._check_room(readings)
         for row, (index, reward) in enumerate(zip(indices.tolist(), values.tolist(), strict=True)):
             ledger = self._ledger(readings[row])

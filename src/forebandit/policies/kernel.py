@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -45,7 +45,7 @@ class KernelPolicy(ModelPolicy):
         kernel: One of `fb.kernels`, a sum of them, or your own function, on unscaled contexts.
         ridge: λ. With it nothing is scaled or tuned, and `estimate(x).std` is the width s(x).
         confidence: With `ridge`, multiplies the width by the theory's h.
-        points: The most contexts that an arm keeps, or None for the exact model.
+        points: The most contexts that an arm keeps: 128, or 64 with one feature. None is exact.
         exploration: η, for the textbook rule in place of the default one (see docs/method.md).
         arm_features: `{arm: features}`, through which similar arms share what they learn.
         half_life: Forget toward the prior, by half over this many rewards.
@@ -59,7 +59,7 @@ class KernelPolicy(ModelPolicy):
         kernel: Kernel | KernelFunction | None = None,
         ridge: float | None = None,
         confidence: Confidence | None = None,
-        points: int | None = 128,
+        points: int | Literal["auto"] | None = "auto",
         exploration: float | None = None,
         arm_features: Any = None,
         half_life: float | None = None,
@@ -72,7 +72,8 @@ class KernelPolicy(ModelPolicy):
         if confidence is not None and (ridge is None or not isinstance(confidence, Confidence)):
             raise InputError("confidence takes an fb.Confidence, and needs a kernel and a ridge")
         ridge = None if ridge is None else finite(ridge, "ridge", 1e-12)
-        points = None if points is None else whole(points, "points", 1, MAX_POINTS)
+        if points is not None and points != "auto":
+            points = whole(points, "points", 1, MAX_POINTS)
         given = kernel if kernel is None or isinstance(kernel, Kernel) else Kernel(kernel)
         if exploration is None and ridge is not None:
             exploration = 1.0

@@ -11,10 +11,12 @@ from forebandit.arrays import Floats, Ints, Mask
 from forebandit.contexts import Encoder
 from forebandit.errors import InputError, finite
 from forebandit.models import Estimate, Gradient, Model, Outlook, SharedModel
+from forebandit.models.base import TunedModel
 from forebandit.policies import rules
 from forebandit.policies.base import Policy, not_a_choice
 from forebandit.policies.choice import Arm, Choice, Choices
 from forebandit.policies.quadrature import LargestDraw
+from forebandit.state import shaped
 
 _ARRAY, _FLOAT = np.ndarray, np.dtype(np.float64)
 _ODDS = LargestDraw()
@@ -29,7 +31,7 @@ class ModelPolicy(Policy):
     def __init__(
         self,
         arms: int | Iterable[Arm],
-        model: Callable[[int, float | None], Model],
+        model: Callable[[int, float | None], TunedModel],
         exploration: float | None,
         arm_features: Any,
         half_life: float | None,
@@ -43,12 +45,20 @@ class ModelPolicy(Policy):
             rule = (0.0, exploration, 0.0) if self._usual[1] else (exploration, 0.0, 0.0)
         self._rule = np.array(rule)
         self.encoder = Encoder()
-        self._model = model(len(self.arms), half_life)
+        own = model(len(self.arms), half_life)
+        self._model: Model = own
         self._multiplied = False
         if arm_features is not None:
-            self._model = SharedModel(
-                model(1, half_life), self._model, self._in_order(arm_features)
-            )
+            self._model = SharedModel(model(1, half_life), own, self._in_order(arm_features))
+
+    def _is_sound(self) -> bool:
+        return (
+            super()._is_sound()
+            and isinstance(self._model, Model)
+            and self._model.belief.shape[1] == len(self.arms)
+            and shaped(self._rule, 3)
+            and (self._draws_a_choice == len(self.arms) or not self._rule[rules.SPREAD])
+        )
 
     def _in_order(self, features: Any) -> Any:
         named = isinstance(features, Mapping)
@@ -82,8 +92,11 @@ class ModelPolicy(Policy):
         if not len(mean) == len(std) == len(self.arms):
             raise InputError(f"mean and std need an entry for each of the {len(self.arms)} arms")
         belief = np.array((mean, std), np.float64)
-        if belief.ndim != 2 or not math.isfinite(sum(belief.ravel().tolist())):
-            raise InputError("mean and std must be finite; leave an arm out with eligible=")
+        values = belief.ravel().tolist()
+        if belief.ndim != 2 or not math.isfinite(sum(values)) or min(values[len(mean) :]) < 0.0:
+            raise InputError(
+                "mean and std must be finite, and std not negative; leave an arm out with eligible="
+            )
         return self._pick(belief, None, excluded)
 
     def _pick(self, belief: Floats, context: bytes | None, excluded: Mask | None) -> Choice:
