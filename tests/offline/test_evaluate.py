@@ -239,3 +239,10 @@ def test_the_command(cli, tmp_path):
 def test_students_point_agrees_with_scipy():
     for freedom in np.geomspace(1, 1e7, 200):
         assert student(freedom) == pytest.approx(stats.t.ppf(0.975, freedom), rel=2e-3)
+
+
+def test_the_command_warm_starts_from_a_log_without_propensities(cli, tmp_path):
+    pl.DataFrame(columns(300)).drop("probability").write_csv(tmp_path / "log.csv")
+    done = cli("evaluate", "log.csv", "--policy", "linear-ucb", "--save", "warm.fb")
+    assert "no policy could be judged" in done.stderr
+    assert fb.load(tmp_path / "warm.fb").choose({"x": -2.0}).arm == 1

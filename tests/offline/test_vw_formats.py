@@ -221,3 +221,14 @@ def test_the_hash_spreads_evenly():
     assert stats.chisquare(np.abs(vectors).sum(axis=0)).pvalue > 0.01
     assert abs(vectors.sum()) < 250
     assert len(np.unique(vectors, axis=0)) > 2400  # 3,000 draws from 8,064 give about 2,505
+
+
+def test_a_file_for_vw_eval_has_its_policy_judged(read):
+    rng = np.random.default_rng(0)
+    (new, old), cost = rng.integers(1, 5, (2, 2000)), rng.random(2000)
+    log = read("".join(map("{} {}:{}:0.25 | x:1\n".format, new, old, cost)))
+    loss = np.mean((new == old) * cost / 0.25)
+    result = fb.evaluate(log)
+    assert result["proposed"]["ips"].value == pytest.approx(-loss)
+    assert result["uniform"]["ips"].value == pytest.approx(log.rewards.mean())
+    assert len(log[:10].proposed) == 10

@@ -101,9 +101,12 @@ def evaluate(
     Example:
       forebandit evaluate clicks.csv --policy linear-ucb --policy candidate.policy
     """
+    import numpy as np
+
     from forebandit import lab, state
     from forebandit.lab.evaluation.names import named_policy
     from forebandit.sources.logs import warm_start
+    from forebandit.sources.text import printable
 
     names = list(dict.fromkeys(policy or []))
     if save is not None and save.resolve() == Path(source.log).resolve():
@@ -113,12 +116,19 @@ def evaluate(
     trainable = [each for each in policies.values() if not isinstance(each, str)]
     if save is not None and len(trainable) != 1:
         raise InputError("--save needs exactly one --policy that can learn, such as linear-ucb")
-    result = lab.evaluate(log, policies, seed=seed)
+    only_saving = save is not None and bool(np.isnan(log.probabilities).any())
+    result = None if only_saving else lab.evaluate(log, policies, seed=seed)
     if save is not None:
         learner = trainable[0].policy if isinstance(trainable[0], lab.Learning) else trainable[0]
         state.save(warm_start(learner, log), save)
         print(f"wrote {save}", file=sys.stderr)
-    if as_json:
+    if result is None:
+        print("note: propensities are missing, so no policy could be judged", file=sys.stderr)
+        for note in log.notes:
+            print(f"note: {printable(note)}", file=sys.stderr)
+        if as_json:
+            print(json.dumps({"policies": {}}))
+    elif as_json:
         print(json.dumps(result.to_dict(), indent=2, allow_nan=False))
     else:
         from forebandit.report.evaluation import print_evaluation

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from forebandit.arrays import Floats, Mask
+from forebandit.arrays import Floats, Ints, Mask
 from forebandit.errors import InputError
 from forebandit.sources.logs.log import Log, contexts_for, teach
 
@@ -59,10 +59,16 @@ def uniform(log: Log) -> Runs:
 def always(log: Log, arm: str) -> Runs:
     if arm not in (names := list(map(str, log.arms))):
         raise InputError(f"the log has no arm {arm!r}; its arms are {list(log.arms)!r:.200}")
-    for rows in _runs(log):
-        probabilities = np.zeros((rows.stop - rows.start, len(names)))
-        probabilities[:, names.index(arm)] = 1.0
-        yield rows.start, probabilities
+    return choosing(log, np.full(len(log), names.index(arm)))
+
+
+def _certain(places: Ints, log: Log) -> Floats:
+    return np.asarray(places[:, None] == np.arange(len(log.arms)), np.float64)
+
+
+def choosing(log: Log, places: Ints) -> Runs:
+    """From a place in `log.arms` for each row."""
+    return ((rows.start, _certain(places[rows], log)) for rows in _runs(log))
 
 
 def _as_probabilities(answer: Any, count: int, log: Log) -> Floats:
@@ -71,9 +77,9 @@ def _as_probabilities(answer: Any, count: int, log: Log) -> Floats:
         places = {str(arm): place for place, arm in enumerate(log.arms)}
         if answer.dtype.kind == "f" and (answer == answer.round()).all():
             answer = answer.astype(np.int64)
-        names, which = np.unique(answer.astype(str), return_inverse=True)
-        chosen = np.array([places.get(name, -1) for name in names])[which]
-        return np.asarray(chosen[:, None] == np.arange(arms), np.float64)
+        sortable = answer.astype(str) if answer.dtype == object else answer
+        names, which = np.unique(sortable, return_inverse=True)
+        return _certain(np.array([places.get(str(name), -1) for name in names])[which], log)
     if answer.shape != (count, arms) or answer.dtype.kind not in "fiub":
         raise InputError(
             f"expected an arm for each of {count:,} rows, or ({count}, {arms}) probabilities in "

@@ -11,7 +11,7 @@ from forebandit.state import load
 if TYPE_CHECKING:
     from forebandit.policies import Policy
 
-LOGGING, UNIFORM, ALWAYS = "logging", "uniform", "always:"
+LOGGING, UNIFORM, PROPOSED, ALWAYS = "logging", "uniform", "proposed", "always:"
 
 
 def new_policy(name: str, log: Log, seed: int = 0) -> "Policy":

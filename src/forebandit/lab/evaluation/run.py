@@ -12,7 +12,7 @@ from forebandit.errors import InputError, whole
 from forebandit.lab.evaluation import candidates
 from forebandit.lab.evaluation.candidates import Learning, Replay
 from forebandit.lab.evaluation.estimators import FEW_ROWS, Appraisal, Estimate, Estimator, Scores
-from forebandit.lab.evaluation.names import ALWAYS, LOGGING, UNIFORM, new_policy
+from forebandit.lab.evaluation.names import ALWAYS, LOGGING, PROPOSED, UNIFORM, new_policy
 from forebandit.lab.evaluation.reward_model import RewardModel
 from forebandit.sources.logs.log import Log
 from forebandit.sources.text import counted
@@ -128,7 +128,7 @@ def _check(log: Log) -> None:
         raise InputError(
             f"the propensity is missing from {missing:,} of the log's {len(log):,} decisions, so "
             "no other policy can be judged. Log the probability of each chosen arm, or name its "
-            "column with --probability-column. The log can still warm-start a policy"
+            "column with --probability-column. The log can still warm-start a policy (--save)"
         )
     if (smallest := log.probabilities.min()) < _SMALLEST_PROBABILITY:
         raise InputError(
@@ -176,6 +176,9 @@ def evaluate(log: Log, policies: Any = (), *, seed: int = 0) -> Evaluation:
     model, estimator = RewardModel(log), Estimator(log)
     even = _score(log, model, candidates.uniform(log))
     found = {LOGGING: estimator.observed(even.predicted), UNIFORM: estimator.appraise(even)}
+    if log.proposed is not None:
+        runs = candidates.choosing(log, log.proposed)
+        found[PROPOSED] = estimator.appraise(_score(log, model, runs))
     for name, policy in policies.items():
         try:
             if name != UNIFORM:

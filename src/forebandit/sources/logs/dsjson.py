@@ -111,6 +111,7 @@ def read_dsjson(lines: Iterable[bytes], hash_width: int | None) -> Log:
         numbered=not named,
         notes=(
             "Rewards are minus the logged costs.",
+            *["With no _tag to name it, an arm is a place in each event's list."] * (not named),
             *left_out(skipped, "without a cost or marked _skipLearn"),
         ),
     )

@@ -39,6 +39,7 @@ class Log:
     probabilities: Floats  # of the arm chosen; NaN where the log does not say
     fields: Fields
     offered: Mask | None = None  # (rows, arms), unless every arm always was
+    proposed: Ints | None = None  # another policy's choices, in a file for `vw --eval`
     hash_width: int | None = None  # if the contexts came from `hash_features`
     numbered: bool = False  # the format had no names for its arms, so they count from 1
     notes: tuple[str, ...] = ()  # how the source was understood, and what was left out
@@ -61,6 +62,7 @@ class Log:
             probabilities=self.probabilities[rows],
             fields=self.fields[rows],
             offered=None if self.offered is None else self.offered[rows],
+            proposed=None if self.proposed is None else self.proposed[rows],
         )
 
     def __repr__(self) -> str:

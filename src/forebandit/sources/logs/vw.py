@@ -25,6 +25,7 @@ class _Layout(NamedTuple):
     leads: Mask  # per line: it stands for a decision
     speaks: Mask  # per line: its features are that decision's context
     unlabelled: int
+    proposed: Ints | None = None
 
 
 def _scans(chunks: Iterator[bytes]) -> Iterator[Scan]:
@@ -40,7 +41,10 @@ def _scans(chunks: Iterator[bytes]) -> Iterator[Scan]:
 
 
 def _single_lines(actions: Floats, scans: list[Scan]) -> _Layout:
-    """One line per decision. Bare actions beside the label are the others on offer."""
+    """One line per decision. Bare actions beside the label are the others on offer.
+
+    The files of `vw --eval` look alike, but have one such action, which may be the logged one.
+    """
     leads = actions > 0
     labelled = np.flatnonzero(leads)
     chosen = actions[labelled].astype(np.int64) - 1
@@ -58,11 +62,13 @@ def _single_lines(actions: Floats, scans: list[Scan]) -> _Layout:
     rows, places = np.searchsorted(labelled, line[leads[line]]), places[leads[line]]
     arms = int(max(chosen.max(initial=0), places.max(initial=0))) + 1
     check_arm_count(arms)
-    offered = None
-    if len(rows):
+    offered = proposed = None
+    if np.array_equal(rows, np.arange(len(chosen))) and (places == chosen).any():
+        proposed = places
+    elif len(rows):
         offered = offers(np.r_[rows, rows], np.r_[places, chosen[rows]], len(chosen), arms)
     unlabelled = np.count_nonzero(actions == UNLABELLED)
-    return _Layout(labelled, chosen, arms, offered, leads, leads, int(unlabelled))
+    return _Layout(labelled, chosen, arms, offered, leads, leads, int(unlabelled), proposed)
 
 
 def _multiple_lines(actions: Floats) -> _Layout:
@@ -134,6 +140,8 @@ def read_vw(chunks: Iterator[bytes], hash_width: int | None) -> Log:
     notes = ("Rewards are minus the logged costs.", *left_out(layout.unlabelled, "without a label"))
     if multiline:
         notes += ("An arm is a place in each example's list; action features are not used.",)
+    if layout.proposed is not None:
+        notes += ("The action before each label is the policy 'proposed', as in vw --eval.",)
     log = Log(
         arms=tuple(range(1, layout.arms + 1)),
         chosen=layout.chosen,
@@ -141,6 +149,7 @@ def read_vw(chunks: Iterator[bytes], hash_width: int | None) -> Log:
         probabilities=probabilities[layout.labelled],
         fields=fields,
         offered=layout.offered,
+        proposed=layout.proposed,
         hash_width=hash_width,
         numbered=True,
         notes=notes,
