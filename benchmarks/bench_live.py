@@ -22,7 +22,7 @@ import sqlalchemy as sa
 
 from benchmarks.harness import Row, seconds
 from forebandit import state
-from forebandit.live import DecisionRequest, Deployment, Outcome
+from forebandit.live import DecisionRequest, Deployment, Outcome, tables
 from forebandit.live.journal import Journal
 from forebandit.live.runner import Runner
 from forebandit.live.tick import tick
@@ -126,9 +126,9 @@ def _tick(folder: Path) -> Iterator[Row]:
 
 def _config(folder: Path, location: str, agents: int = 1) -> Path:
     folder.mkdir(parents=True)
-    tables = (f'[agents.a{n}]\narms = ["a", "b", "c", "d", "e"]\n' for n in range(agents))
+    sections = (f'[agents.a{n}]\narms = ["a", "b", "c", "d", "e"]\n' for n in range(agents))
     (path := folder / "forebandit.toml").write_text(
-        f"database = {json.dumps(location)}\n" + "".join(tables)
+        f"database = {json.dumps(location)}\n" + "".join(sections)
     )
     return path
 
@@ -160,17 +160,21 @@ def _pad(deployment: Deployment, copies: int) -> None:
     database = deployment.database
     with deployment.runner().store.looking() as replica, database.reading() as connection:
         last, sqlite = replica.seq, database.engine.name == "sqlite"
-        if sqlite:
+        if sqlite:  # or all of it would be written twice
+            connection.exec_driver_sql("PRAGMA journal_mode = OFF")
             connection.exec_driver_sql("PRAGMA cache_size = -500000")
         connection.exec_driver_sql("BEGIN")
+        (index,) = tables.journal.indexes
+        index.drop(connection)  # far quicker to build afterwards
         for number in range(1, copies + 1):
             connection.execute(
                 copy, {"shift": number * (last - 1), "tag": f".{number}", "last": last}
             )
+        index.create(connection)
         replica.seq += copies * (last - 1)
         Journal(connection, "a0").replace_snapshot(replica.seq, state.dumps(replica))
         connection.exec_driver_sql("COMMIT")
-        for chore in ["PRAGMA wal_checkpoint(TRUNCATE)"] if sqlite else ["ANALYZE", "CHECKPOINT"]:
+        for chore in ["PRAGMA journal_mode = WAL"] if sqlite else ["ANALYZE", "CHECKPOINT"]:
             connection.exec_driver_sql(chore)  # or it would run behind the measurements
 
 
@@ -209,8 +213,8 @@ def _answers(port: int) -> bool:
         return False
 
 
-def _in_turns(ports: list[int], requests: int = 2_600) -> list[Load]:
-    """One client takes the servers in turn, so all meet the same noise. It spans a snapshot."""
+def _in_turns(ports: list[int], requests: int = 1_500) -> list[Load]:
+    """One client takes the servers in turn, so all meet the same noise. It spans snapshots."""
     rng, times = np.random.default_rng(0), np.empty((requests, len(ports)))
     head = "POST /v1/agents/a0/decisions HTTP/1.1\r\nHost: localhost\r\n"
     head += "Content-Type: application/json\r\nContent-Length: "
