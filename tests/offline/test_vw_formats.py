@@ -232,3 +232,16 @@ def test_a_file_for_vw_eval_has_its_policy_judged(read):
     assert result["proposed"]["ips"].value == pytest.approx(-loss)
     assert result["uniform"]["ips"].value == pytest.approx(log.rewards.mean())
     assert len(log[:10].proposed) == 10
+
+
+def test_dsjson_whose_actions_come_and_go_reads_the_same_however_it_is_spaced(read):
+    events, rng = [], np.random.default_rng(0)
+    for row in range(600):
+        tags = ["x", "y"] if row < 200 else rng.permutation(["x", "y", "z"])[:2].tolist()
+        age = row if row % 7 else "unknown"
+        events.append(event(c={"u": {"age": age}, "_multi": [{"_tag": tag} for tag in tags]}))
+    tight = read("\n".join(json.dumps(each, separators=(",", ":")) for each in events))
+    loose = read("\n".join(map(json.dumps, events)))
+    assert [tight.arms[i] for i in tight.chosen] == [e["c"]["_multi"][1]["_tag"] for e in events]
+    assert (tight.offered == loose.offered).all()
+    assert (tight.contexts == [fb.hash_features(each["c"]) for each in events]).all()

@@ -1,23 +1,47 @@
 """Vowpal Wabbit's dsjson: one event a line."""
 
 import math
+from array import array
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 
 from forebandit.errors import InputError
 from forebandit.sources.logs.features import Collector, as_fields
 from forebandit.sources.logs.log import Log, as_arms, check_arm_count, checked, left_out, offers
 
+_RETRY = 100  # lines with other actions, before those are kept instead
+
 # The actions of an event, by their tags or else their numbers, and whether each is on offer.
 _Menu = tuple[tuple[str | int, ...], frozenset[int]]
 
 
-def _menu(event: dict[str, Any]) -> _Menu:
-    ranked, actions = event.get("a") or (), event["c"].get("_multi") or ()
-    tags = tuple([action.get("_tag") for action in actions])
+class _Parser:
+    """Most of a line is its actions, which are seldom new, so those of a recent line are kept."""
+
+    def __init__(self) -> None:
+        self._spelled, self._tags, self._wait = b"\n", tuple[Any, ...](), 0
+
+    def __call__(self, line: bytes) -> tuple[Any, tuple[Any, ...]]:
+        """The event, and the tags of its actions."""
+        before, found, after = line.partition(self._spelled)
+        event = from_json(before + b'"_multi":0' + after if found else line)
+        if event.get("_label_cost") is None:
+            return event, ()
+        actions = event["c"].get("_multi")
+        if found and actions == 0:
+            return event, self._tags
+        tags = tuple([action.get("_tag") for action in actions or ()])
+        self._wait -= 1
+        if self._wait < 0:
+            self._spelled, self._tags, self._wait = b'"_multi":' + to_json(actions), tags, _RETRY
+        return event, tags
+
+
+def _menu(event: dict[str, Any], tags: tuple[Any, ...]) -> _Menu:
+    ranked = event.get("a") or ()
     if not tags:
         check_arm_count(count := max(ranked, default=0))
         return tuple(range(1, count + 1)), frozenset(ranked)
@@ -47,20 +71,20 @@ def _label(event: dict[str, Any]) -> tuple[int, float, float] | None:
 
 def read_dsjson(lines: Iterable[bytes], hash_width: int | None) -> Log:
     collector, menus, drops = Collector(), dict[_Menu, int](), set[float]()
-    rows: list[tuple[int, int, int, float, float]] = []
-    skipped = 0
+    rows = array("d")  # for each event: its line, menu, action, cost and probability
+    parse, skipped = _Parser(), 0
     for number, line in enumerate(lines, 1):
         if not line.strip():
             continue
         try:
-            event = from_json(line)
+            event, tags = parse(line)
             if (label := _label(event)) is None:
                 skipped += 1
                 continue
-            menu = _menu(event)
+            menu = _menu(event, tags)
             if not 1 <= label[0] <= len(menu[0]) or (menu[1] and label[0] not in menu[1]):
                 raise InputError(f"the action {label[0]} is not among those in 'a' and '_multi'")
-            rows.append((number, menus.setdefault(menu, len(menus)), *label))
+            rows.fromlist([number, menus.setdefault(menu, len(menus)), *label])
             collector.add(event["c"])
             drops.add(event.get("pdrop") or 0.0)
         except InputError as error:
@@ -76,7 +100,7 @@ def read_dsjson(lines: Iterable[bytes], hash_width: int | None) -> Log:
             "keep a stretch with one rate"
         )
     features = collector.features()
-    table = np.array(rows, np.float64).reshape(-1, 5)
+    table = np.asarray(rows).reshape(-1, 5)
     numbers, menu_of, actions = table[:, :3].astype(np.int64).T
     if not (finite := np.isfinite(features.values)).all():
         line = numbers[features.rows[finite.argmin()]]

@@ -19,7 +19,8 @@ from forebandit.sources.logs.fields import MAX_COLUMNS, MAX_LEVELS, Category, Fi
 HASH_WIDTH = 64
 MAX_DEPTH = 32
 
-_NUMBERS, _LAYOUTS = {float, int}, 1000
+_LAYOUTS = 1000
+_NUMBERS, _SEQUENCES = (float, int, Real, np.bool_), (list, tuple, np.ndarray)
 _RESERVED = re.compile(r"[\s\x00-\x1f\x7f-\x9f|:=%]")
 
 Name = tuple[str, str | None]  # a feature's field and, for `field=level`, its level
@@ -80,12 +81,16 @@ class Collector:
         if depth > MAX_DEPTH:
             raise InputError(f"features are nested over {MAX_DEPTH} deep, the limit; flatten them")
         names, ids, values = self._names, self._ids, self._values
-        layout = (space, *members) if set(map(type, members.values())) <= _NUMBERS else None
-        if layout in self._layouts:  # the usual case: the same numbers as in an earlier row
-            ids.extend(self._layouts[layout])
-            values.extend(members.values())
-            return
-        before = len(ids)
+        layout = (space, *members)
+        if known := self._layouts.get(layout):  # the usual case: an earlier row's numeric fields
+            try:
+                values.fromlist([*members.values()])
+            except TypeError:
+                pass
+            else:
+                ids += known
+                return
+        numbers = 0
         for key, value in members.items():
             key = str(key)
             if key[:1] == "_":
@@ -94,22 +99,26 @@ class Collector:
                 continue
             if key[:3] == "%5F":  # how `export` spells a leading underscore
                 key = "_" + key[3:]
-            if isinstance(value, float | int | Real | np.bool_):
-                ids.append(names.setdefault((space + key, None), len(names)))
-                values.append(value)  # type: ignore[arg-type]
-            elif isinstance(value, str):
+            # JSON's own types come first, as a test for an abstract one is slow.
+            if isinstance(value, str):
                 ids.append(names.setdefault((space + key, value), len(names)))
                 values.append(1.0)
-            elif isinstance(value, Mapping):
+            elif type(value) is dict:
                 self._walk(value, f"{space}{key}^", depth + 1)
-            elif isinstance(value, list | tuple | np.ndarray):
+            elif isinstance(value, _SEQUENCES):
                 for i, item in enumerate(value):
-                    inner = item if isinstance(item, Mapping) else {i: item}
+                    inner = item if isinstance(item, (dict, Mapping)) else {i: item}
                     self._walk(inner, f"{space}{key}^", depth + 1)
+            elif isinstance(value, _NUMBERS):
+                ids.append(names.setdefault((space + key, None), len(names)))
+                values.append(value)  # type: ignore[arg-type]
+                numbers += 1
+            elif isinstance(value, Mapping):
+                self._walk(dict(value), f"{space}{key}^", depth + 1)
             elif value is not None:
                 raise InputError(f"the feature {key!r} is {value!r:.40}; give a number or text")
-        if layout and len(self._layouts) < _LAYOUTS and all(str(k)[:1] != "_" for k in members):
-            self._layouts[layout] = ids[before:]
+        if 0 < numbers == len(members) and len(self._layouts) < _LAYOUTS:
+            self._layouts[layout] = ids[-numbers:]
 
     def features(self) -> Features:
         arrays = np.asarray(self._counts), np.asarray(self._ids), np.asarray(self._values)
