@@ -3,7 +3,8 @@
 import functools
 from collections import deque
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +24,8 @@ def _spaced(count: int) -> Ints:
     return ((np.arange(_SAMPLES) + 0.5) * count / _SAMPLES).astype(np.int64)
 
 
-class View(NamedTuple):
+@dataclass(slots=True)
+class View:
     """Each arm's reward under one distribution of the context."""
 
     means: Floats  # (samples, arms)

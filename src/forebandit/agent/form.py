@@ -37,7 +37,11 @@ class Form:
 
     def encode(self, x: Any, unnamed: bool = False) -> Floats:
         """Changes nothing. With `unnamed`, numbers in the order of numeric fields will do."""
-        x, fields = float(x) if isinstance(x, float) else self._wrapped(x), self._encoder.fields
+        fields = self._encoder.fields
+        if isinstance(x, float) and fields is None:  # the commonest context, so the quickest way
+            known = self._encoder.familiar(x)
+            return self._encoder.encode(x) if known is None else np.array((x,))
+        x = self._wrapped(x)
         if fields is not None and named_fields(x) is None and (self.discrete or not unnamed):
             form = "were labels" if self._bare else f"had the fields {list(fields)!r:.200}"
             raise InputError(f"earlier contexts {form}; keep to that form, not {x!r:.60}")
