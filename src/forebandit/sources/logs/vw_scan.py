@@ -1,5 +1,6 @@
 """Splits Vowpal Wabbit text into labels and features, in one compiled pass over its bytes."""
 
+import threading
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote
@@ -21,6 +22,7 @@ _CARET = np.uint64(ord("^"))
 _SHARED = np.frombuffer(b"shared", np.uint8)
 _POWERS = 10.0 ** np.arange(309)
 _ONE, _SEED, _PRIME = np.uint64(1), np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
+_kept = threading.local()
 
 
 @dataclass(frozen=True)
@@ -163,14 +165,24 @@ def _name(text: bytes, space_start: int, space_end: int, start: int, stop: int) 
     return unquote(field), unquote(level) if equals else None
 
 
+def _room(size: int) -> tuple[Any, ...]:
+    """Arrays for what `size` bytes can hold. A thread keeps them, as fresh pages are slow."""
+    if len(getattr(_kept, "arrays", [()])[0]) < size:
+        most = size + 1  # twice the need, so that the next chunk fits; untouched pages cost nothing
+        _kept.arrays = (
+            np.empty((2 * most, 3)), np.empty(2 * most, np.int32),
+            np.empty(most, np.int32), np.empty(most), np.empty((most, 4), np.int32),
+        )  # fmt: skip
+    arrays: tuple[Any, ...] = _kept.arrays
+    return arrays
+
+
 def scan(text: bytes) -> Scan:
     """Read whole lines."""
     text += b"" if text.endswith(b"\n") else b"\n"
-    most = len(text) // 2 + 1  # pages that stay untouched cost nothing
-    labels, counts = np.empty((len(text), 3)), np.empty(len(text), np.int32)
-    ids, values, spans = np.empty(most, np.int32), np.empty(most), np.empty((most, 4), np.int32)
+    labels, counts, ids, values, spans = _room(len(text))
     arrays = np.frombuffer(text, np.uint8), labels, counts, ids, values, spans
-    for size in (1 << 12, 1 << 17, 2 << most.bit_length()):
+    for size in (1 << 12, 1 << 17, 2 << len(text).bit_length()):
         table = np.zeros(size, np.uint64), np.empty(size, np.int32)
         lines, total, named, failed = _scan(*arrays, *table)
         if 2 * named <= size:
