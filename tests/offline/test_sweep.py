@@ -212,6 +212,7 @@ def test_the_command_ranks_a_folder_and_resumes_after_being_killed(cli, tmp_path
     assert "finished cells came from" in done.stderr
     assert "failed: broken:" in done.stderr
     assert "Switching pays on 1 of 31 traces." in done.stdout
+    assert "30 verdicts rest on under two weeks" in done.stdout
     assert done.stdout.splitlines()[3].startswith("=1+[red]$x$")
     ranking = pl.read_csv(tmp_path / "sweep-results/ranking.csv")
     assert ranking.row(0)[:3] == (1, "'=1+[red]$x$", "switch")
@@ -221,3 +222,23 @@ def test_the_command_ranks_a_folder_and_resumes_after_being_killed(cli, tmp_path
     again = json.loads(cli(*flags, "--json", status=1).stdout)
     assert (again["resumed"], len(again["ranking"]), len(again["failures"])) == (62, 31, 1)
     assert "holds other files" in cli(*flags, "--out", "traces", status=2).stderr
+
+
+def test_savings_are_on_the_current_type_where_it_beats_the_allowed_ones():
+    guards, loads = fb.Guards(allowed=["c4.large", "c4.8xlarge"]), generated_load()
+    options = {"guards": guards, "current": "c4.4xlarge", "seeds": 2, "jobs": 1}
+    alone = backtest(loads, FLEET, strategies=["value"], **options)
+    (row,) = sweep({"shop": loads}, FLEET, **options).ranking.to_dicts()
+    assert (row["verdict"], row["best_type"]) == (alone.verdict.action, "c4.4xlarge")
+    saving = alone.strategies["value"].saving(alone.current).value
+    assert row["monthly_saving"] == pytest.approx(saving)
+
+
+def test_the_command_refuses_an_unknown_type_and_says_why_nothing_is_ranked(cli, tmp_path):
+    write_trace(tmp_path / "a.csv", LOAD[:60])
+    flags = ["sweep", "a.csv", "--per-vcpu", "25", "--seeds", "1"]
+    assert "no type 'nope'" in cli(*flags, "--current", "nope", status=2).stderr
+    assert not (tmp_path / "sweep-results").exists()
+    shown = cli(*flags, "--query", "always").stdout
+    assert "No trace is ranked" in shown
+    assert "0 of 0" not in shown

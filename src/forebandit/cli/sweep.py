@@ -75,6 +75,7 @@ def sweep(
     from forebandit.report import sweep as report
     from forebandit.report.progress import progress_bar
     from forebandit.sources.text import printable
+    from forebandit.vm import candidates
 
     def read(name: str, location: str) -> Any:
         trace = dataclasses.replace(source, trace=location).read(quiet=True)
@@ -84,7 +85,8 @@ def sweep(
 
     locations, checkpoint = find_traces([source.trace, *(more or [])]), report.checkpoint_in(out)
     fleet = partial(vm.fleet, types=vm.read_types())
-    fleet(np.ones(1))  # a slip in the flags is refused now, and not once for each trace
+    # A slip in the flags is refused now, and not once for each cell.
+    candidates(fleet(np.ones(1)), None, vm.guards(), vm.current)
     flags = {"policies": policy, "forecasters": forecaster, "queries": query, "budgets": budget}
     axes: dict[str, Any] = {name: split_names(given) for name, given in flags.items() if given}
     with progress_bar("Sweeping") as progress:

@@ -7,6 +7,7 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
+from rich.table import Table
 
 from forebandit.errors import InputError
 from forebandit.lab.sweeps.cells import Setting
@@ -17,7 +18,7 @@ from forebandit.sources.logs.write import safe_csv
 from forebandit.sources.text import counted, printable
 from forebandit.state import write_atomically
 
-_DRAWN_ROWS, _PRINTED_FAILURES = 30, 10
+_DRAWN_ROWS, _PRINTED_FAILURES, _FEW_DAYS = 30, 10, 14
 _CHECKPOINT, _CELLS, _RANKING, _PICTURE = (
     "checkpoint.jsonl", "cells.csv", "ranking.csv", "comparison.png",
 )  # fmt: skip
@@ -89,21 +90,11 @@ def _percent(share: float | None) -> str:
     return "?" if share is None else f"{share:z.1%}"
 
 
-def print_sweep(result: Sweep) -> None:
-    console, parts = plain_console(), _varied(result)
-    ranking, comparison = result.ranking, result.comparison
-    paying = (ranking["verdict"] == "switch").sum()
-    console.print(f"Switching pays on {paying} of {counted(len(ranking), 'trace')}.", style="bold")
+def _ranking_table(ranking: pl.DataFrame, parts: list[str]) -> Table:
     table = plain_table(
-        "trace",
-        "verdict",
-        "in 30 days",
-        "saving",
-        "95% interval",
-        "oracle",
-        "best fixed",
+        "trace", "verdict", "in 30 days", "saving", "95% interval", "oracle", "best fixed", "days",
         "setting",
-    )
+    )  # fmt: skip
     for row in ranking.to_dicts():
         table.add_row(
             charts.label(row["trace"], 60),
@@ -113,17 +104,37 @@ def print_sweep(result: Sweep) -> None:
             f"{_percent(row['share_low'])} to {_percent(row['share_high'])}",
             _percent(row["oracle_share"]),
             charts.label(row["best_type"]),
+            f"{row['days']:,.1f}",
             _setting(row, parts),
         )
-    console.print("", table, "", sep="\n")
+    return table
+
+
+def print_sweep(result: Sweep) -> None:
+    if result.pooled.is_empty():
+        return  # every cell failed, which `failure_lines` says
+    console, parts = plain_console(), _varied(result)
+    ranking, comparison = result.ranking, result.comparison
     notes = ["Costs are modelled: bill plus latency penalty. Savings are on the best fixed type."]
-    if len(comparison) > 1:
+    if len(ranking):
+        paying, traces = (ranking["verdict"] == "switch").sum(), counted(len(ranking), "trace")
+        console.print(f"Switching pays on {paying} of {traces}.", style="bold")
+        console.print("", _ranking_table(ranking, parts), "", sep="\n")
+    else:
+        notes.append("No trace is ranked, as true-context cannot be deployed; add another --query.")
+    if len(comparison) > 1 or ranking.is_empty():
         table = plain_table("setting", "mean saving", "pays on")
         for row in comparison.to_dicts():
             pays = f"{row['switch']} of {row['traces']}" if row["query"] != "true-context" else "–"
             table.add_row(_setting(row, parts), _percent(row["share"]), pays)
         console.print(table, "", sep="\n")
+    if len(comparison) > 1:
         notes.append("Each trace shows the best of several settings, which flatters it a little.")
+    if short := (ranking["days"] < _FEW_DAYS).sum():
+        notes.append(
+            f"{counted(int(short), 'verdict')} rest{'s' * (short == 1)} on under two weeks of "
+            "data, too little to be sure."
+        )
     if "value" in ranking["query"]:
         notes.append("The prior is the simulator's own formula, which flatters value.")
     for note in notes:

@@ -95,6 +95,9 @@ def run_cell(cell: Cell) -> dict[str, Any]:
         jobs=1,
     )
     outcome, fixed = result.strategies[setting.query], result.strategies["best-fixed"]
+    best_type = result.verdict.best_type
+    if result.current is not None and best_type != result.best_type:
+        fixed = result.current  # it is not allowed, and yet cheaper than any type that is
     savings = (fixed.costs - outcome.costs)[0]
     starts = np.arange(0, rounds, _stride(rounds, problem.period))
     return {
@@ -104,7 +107,7 @@ def run_cell(cell: Cell) -> dict[str, Any]:
         "regret": outcome.regret.value,
         "queries": int(outcome.queries),
         "switches": int(outcome.switches),
-        "best_type": result.best_type,
+        "best_type": best_type,
         "best_fixed_cost": fixed.cost.value,
         "oracle_cost": result.oracle.cost.value,
         "current_cost": result.current and result.current.cost.value,

@@ -26,7 +26,7 @@ _CELLS: dict[str, Any] = {
 _POOLED: dict[str, Any] = {
     **dict.fromkeys(("trace", "verdict", "best_type"), pl.String),
     **dict.fromkeys(("monthly_saving", "share", "share_low", "share_high"), pl.Float64),
-    "oracle_share": pl.Float64,
+    **dict.fromkeys(("oracle_share", "days"), pl.Float64),
     **_SETTING,
     "seeds": pl.Int64,
 }
@@ -96,6 +96,7 @@ def _pooled(cell: Cell, results: list[dict[str, Any]]) -> dict[str, Any]:
         "monthly_saving": saving.value * (_MONTH / (period * first["rounds"])),
         **shares,
         "oracle_share": (first["best_fixed_cost"] - first["oracle_cost"]) / whole,
+        "days": period * first["rounds"] / timedelta(days=1),
         **cell.setting._asdict(),
         "seeds": len(results),
     }
