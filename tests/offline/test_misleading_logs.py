@@ -113,3 +113,8 @@ def test_percentages_are_named_as_the_cause():
 def test_a_gain_in_clicks_is_within_1(data):
     gain = fb.evaluate(fb.read_log(data / "logs/vw_dsjson_cb.json"))["uniform"].gain
     assert -1 <= gain.low < gain.high <= 1
+
+
+def test_a_log_with_no_reward_yet_says_so():
+    with pytest.raises(fb.InputError, match="no decision with a reward"):
+        fb.read_log({**clicks(5), "click": np.full(5, np.nan), "city": list("abcde")})

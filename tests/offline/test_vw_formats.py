@@ -245,3 +245,16 @@ def test_dsjson_whose_actions_come_and_go_reads_the_same_however_it_is_spaced(re
     assert [tight.arms[i] for i in tight.chosen] == [e["c"]["_multi"][1]["_tag"] for e in events]
     assert (tight.offered == loose.offered).all()
     assert (tight.contexts == [fb.hash_features(each["c"]) for each in events]).all()
+
+
+def test_text_is_known_by_a_label_on_any_line(read):
+    log = read("t1|a x\n0:1:0.5 t2|a y\n\n0:0:0.5 t1|a x\nt2|a y\n\n")
+    assert log.chosen.tolist() == [1, 0]
+    for text, word in (
+        ("ccb shared |s a\nccb action |a x\nccb slot 0:1:0.5 |\n", "ccb"),
+        ("ca 185.1:0.6:0.0001 | a\n", "ca"),
+        ("sale:0:0.5 | a\n", "sale:0:0.5"),
+    ):
+        with pytest.raises(fb.InputError, match=f"line 1 has '{word}'; a line is action:cost"):
+            read(text)
+    assert read("time | arm | reward\n12:30:05 | a | 1\n12:30:06 | b | 0\n").arms == ("a", "b")

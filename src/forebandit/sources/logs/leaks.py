@@ -13,7 +13,7 @@ _COINCIDENCE = 1e-9
 
 def _describes_the_arm(values: Any, chosen: Ints) -> bool:
     """Like the price of the item shown, it has one value for each arm."""
-    of_arm = np.zeros(chosen.max() + 1, values.dtype)
+    of_arm = np.zeros(chosen.max(initial=0) + 1, values.dtype)
     of_arm[chosen] = values
     for rows in (slice(_FIRST_ROWS), slice(None)):
         if (values[rows] != of_arm[chosen[rows]]).any():

@@ -1,5 +1,6 @@
 """`read_log`: one way in for every kind of log."""
 
+import codecs
 import gzip
 import io
 import os
@@ -12,16 +13,19 @@ from dataclasses import dataclass
 from typing import IO, Any
 
 from forebandit.errors import InputError, whole
+from forebandit.sources.content import MAX_BYTES, PARQUET, is_binary, name_of, to_utf8
 from forebandit.sources.logs.fields import MAX_COLUMNS
 from forebandit.sources.logs.log import Arm, Log
-from forebandit.sources.text import printable
 
 MAX_LINE_BYTES = 16 << 20
 _HEAD_BYTES = 1 << 16
-_BOM, _GZIP, _PARQUET = b"\xef\xbb\xbf", b"\x1f\x8b", b"PAR1"
+_GZIP = b"\x1f\x8b"
 # A label, or the start of an example of several lines. No table's header looks like these.
 _VW = re.compile(rb"\s*(\d+\s+)*(\d+:[^\s|:,;]+:[^\s|]*|\d+:[-+.\deE]+\s+\||shared\s*\|)")
-_VW_LABEL = re.compile(rb"^\s*\d+:[-+.\deE]+:[.\deE-]+[^|\n]*\|", re.MULTILINE)
+# A label on any line, of any kind, so that a fault is named as Vowpal Wabbit's. Not 12:30:05.
+_VW_LABEL = re.compile(
+    rb"^ *+(c(?:a|cb slot) )?[\w.]++:[-+.\deE]++:(?!\d\d)[.\deE-]++ [^|\n]{0,200}\|", re.MULTILINE
+)
 _JSON = re.compile(rb"\s*+(?:(?:#|//)[^\r\n]*+\s*+)*+(\[\s*+)?\{")  # its reader refuses comments
 _DSJSON = re.compile(rb'"(_label_cost|_label_probability|_labelIndex|_multi)"\s*:')
 
@@ -40,8 +44,7 @@ def _sparse_format(head: bytes) -> str | None:
         if start[1] and _DSJSON.search(head):
             raise InputError("it is one JSON list, and dsjson has an event on each line; unpack it")
         return "dsjson" if _DSJSON.search(head) else None
-    starts_unlabelled = head.lstrip()[:1] in (b"|", b"'")
-    return "vw" if _VW.match(head) or (starts_unlabelled and _VW_LABEL.search(head)) else None
+    return "vw" if _VW.match(head) or (_VW_LABEL.search(head) and not is_binary(head)) else None
 
 
 def _chunks(head: bytes, file: IO[bytes]) -> Iterator[bytes]:
@@ -83,11 +86,10 @@ def _read_table(table: Any, options: _Options) -> Log:
 
 
 def _read_file(file: IO[bytes], name: str, options: _Options) -> Log:
-    head = file.read(_HEAD_BYTES).removeprefix(_BOM)
+    head = file.read(_HEAD_BYTES).removeprefix(codecs.BOM_UTF8)
     if form := _sparse_format(head):  # these are streamed, so they have no limit of size
         return _read_sparse(form, _chunks(head, file), options)
 
-    from forebandit.sources.content import MAX_BYTES, is_binary, to_utf8
     from forebandit.sources.logs.frames import json_table, parquet_table
     from forebandit.sources.tables import load_table
 
@@ -99,7 +101,7 @@ def _read_file(file: IO[bytes], name: str, options: _Options) -> Log:
         data = to_utf8(data, name)
         if form := _sparse_format(data[:_HEAD_BYTES]):
             return _read_sparse(form, _chunks(b"", io.BytesIO(data)), options)
-    if data.startswith(_PARQUET):
+    if data.startswith(PARQUET):
         table = parquet_table(data, name)
     elif _JSON.match(data):
         table = json_table(data, name)
@@ -157,7 +159,7 @@ def read_log(
     name = "the log"
     try:
         if isinstance(source, str | os.PathLike):
-            name = "standard input" if source == "-" else printable(os.fspath(source))
+            name = name_of(source)
             log = _read_path(source, name, options)
         else:
             from forebandit.sources.logs.frames import memory_table
