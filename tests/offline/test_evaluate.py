@@ -231,9 +231,7 @@ def test_the_command(cli, tmp_path):
     assert "uniform: this log cannot say." in shown
     assert "\x1b" not in shown
     assert "[red]" in shown
-    assert (
-        "the log itself" in cli("evaluate", "earlier.csv", "--save", "earlier.csv", status=2).stderr
-    )
+    assert "not a saved" in cli("evaluate", "earlier.csv", "--save", "earlier.csv", status=2).stderr
 
 
 def test_students_point_agrees_with_scipy():
@@ -246,3 +244,14 @@ def test_the_command_warm_starts_from_a_log_without_propensities(cli, tmp_path):
     done = cli("evaluate", "log.csv", "--policy", "linear-ucb", "--save", "warm.fb")
     assert "no policy could be judged" in done.stderr
     assert fb.load(tmp_path / "warm.fb").choose({"x": -2.0}).arm == 1
+
+
+def test_a_policy_is_saved_only_over_another(cli, tmp_path):
+    pl.DataFrame(columns(50)).write_csv(tmp_path / "log.csv")
+    (tmp_path / "journal.db").write_text("precious")
+    flags = "evaluate", "log.csv", "--policy", "linear-ucb", "--save"
+    assert "not a saved policy" in cli(*flags, "journal.db", status=2).stderr
+    assert (tmp_path / "journal.db").read_text() == "precious"
+    fb.save(fb.LinearUCB(3), tmp_path / "old.fb")
+    cli(*flags, "old.fb")
+    assert fb.load(tmp_path / "old.fb").observations == 50

@@ -141,3 +141,8 @@ def test_an_empty_journal(tmp_path, form):
     assert write_log(read_decisions(config), tmp_path / "a", form).notes == (
         "Exported 0 decisions.",
     )
+
+
+def test_the_config_may_come_from_the_environment(journal, cli, monkeypatch):
+    monkeypatch.setenv("FOREBANDIT_CONFIG", str(journal[0]))
+    assert "Exported 40 decisions" in cli("export").stderr

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from forebandit.cli.live_options import AgentOption
 from forebandit.cli.trace_options import expand_options
 from forebandit.cli.vm_options import split_names
 from forebandit.errors import InputError
@@ -50,7 +51,7 @@ class LogOptions:
         bool | None, Option("--decimal-comma/--decimal-point", help="How to read 1,234.")
     ] = None
     sheet: Annotated[str | None, _column("The sheet of a workbook.")] = None
-    agent: Annotated[str, _column("The agent, in a journal that has several.")] = "default"
+    agent: AgentOption = "default"
 
     def read(self) -> "Log":
         from forebandit.sources.logs.log import as_arms
@@ -104,13 +105,13 @@ def evaluate(
     import numpy as np
 
     from forebandit import lab, state
-    from forebandit.lab.evaluation.names import named_policy
+    from forebandit.lab.evaluation.names import check_replaceable, named_policy
     from forebandit.sources.logs import warm_start
     from forebandit.sources.text import printable
 
     names = list(dict.fromkeys(policy or []))
-    if save is not None and save.resolve() == Path(source.log).resolve():
-        raise InputError(f"{save} is the log itself; give --save another name")
+    if save is not None:
+        check_replaceable(save)
     log = source.read()
     policies = {name: named_policy(name, log, seed, keep_learning, warm) for name in names}
     trainable = [each for each in policies.values() if not isinstance(each, str)]

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
+from forebandit.cli.live_options import CONFIG, AgentOption, ConfigOption
 from forebandit.errors import InputError
 
 
@@ -22,10 +23,8 @@ def export(
         Path | None,
         Option("--out", "--output", "-o", metavar="FILE", help="[default: standard output]"),
     ] = None,
-    config: Annotated[Path, Option(metavar="FILE", help="The config that init wrote.")] = Path(
-        "forebandit.toml"
-    ),
-    agent: Annotated[str, Option(metavar="NAME", help="Whose decisions.")] = "default",
+    config: ConfigOption = CONFIG,
+    agent: AgentOption = "default",
 ) -> None:
     """Write the journal's decisions, each with the context known when it was made.
 

@@ -1,5 +1,6 @@
 """From what a user calls a policy to something that can be judged."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -48,3 +49,13 @@ def named_policy(
             "guards, so use backtest for it, or save agent.policy alone"
         )
     return Learning(saved, warm) if keep_learning else saved
+
+
+def check_replaceable(path: Path) -> None:
+    """A policy may be saved over another, and never over a log, a journal or an agent."""
+    from forebandit.policies import Policy
+
+    with suppress(InputError):
+        if not path.is_file() or not path.stat().st_size or isinstance(load(path), Policy):
+            return
+    raise InputError(f"{path} exists and is not a saved policy; give --save another name")
