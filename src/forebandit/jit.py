@@ -13,6 +13,7 @@ import numba
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.dispatcher import Dispatcher
 from numba.core.extending import _Intrinsic
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -27,12 +28,13 @@ _OPTIONS: dict[str, Any] = {
 
 @functools.cache
 def _source_digest(module_name: str) -> str:
-    """Covers this file and the modules whose compiled code it calls, unlike Numba's stamp."""
+    """Covers the constants and the compiled code that a module imports, unlike Numba's stamp."""
     module = sys.modules[module_name]
     compiled_kinds = Dispatcher, _Intrinsic
     callees = {v.__module__ for v in vars(module).values() if isinstance(v, compiled_kinds)}
     others = "".join(_source_digest(name) for name in sorted(callees - {module_name}))
-    source = Path(str(module.__file__)).read_bytes() + Path(__file__).read_bytes()
+    files = [Path(__file__), *sorted(Path(str(module.__file__)).parent.glob("*.py"))]
+    source = b"".join(file.read_bytes() for file in files)
     return hashlib.sha256(source + others.encode()).hexdigest()
 
 
@@ -66,7 +68,8 @@ class _Cache(FunctionCache):  # type: ignore[misc]
         return sig, codegen.magic_tuple(), _source_digest(self._py_func.__module__)
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        found = super().load_overload(sig, target_context)
+        rtsys.initialize(target_context)  # Numba would also load its compiler, which is slow
+        found = self._load_overload(sig, target_context)
         if found is None:
             _announce("compiling what this needs; later runs will reuse it")
         return found

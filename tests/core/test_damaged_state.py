@@ -43,7 +43,7 @@ def test_an_array_of_the_wrong_shape_or_type_is_refused(name):
 @pytest.mark.parametrize(
     "damage",
     [
-        lambda policy: policy._model._tallies.fill(1e6),
+        lambda policy: policy._model.tallies.fill(1e6),
         lambda policy: policy._model._history.fill(2),
         lambda policy: policy._indices.update(a=9),
         lambda policy: vars(policy).update(_last_start=10**9),

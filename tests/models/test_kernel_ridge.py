@@ -204,3 +204,12 @@ def test_a_given_kernel_without_a_ridge_learns_the_rewards_scale():
     policy = fb.KernelUCB(1, kernel=RBF(10.0))
     policy.learn_many(contexts, [0] * 300, 5000 + 1000 * np.sin(contexts / 10))
     assert policy.estimate(16.0).mean[0] == pytest.approx(5000 + 1000 * np.sin(1.6), abs=20)
+
+
+@pytest.mark.parametrize("kernel", [RBF(1.0), Polynomial(5), 100 * RBF(3.0)])
+def test_a_tiny_ridge_does_not_make_the_bounded_model_diverge(kernel):
+    contexts = np.random.default_rng(0).uniform(-1, 1, (60_000, 2))
+    rewards = contexts[:, 0] ** 3 - contexts[:, 1]
+    policy = fb.KernelThompson(1, kernel=kernel, ridge=1e-8)
+    policy.learn_many(contexts, [0] * len(contexts), rewards)
+    close(policy.estimate_many(contexts[:200]).mean[:, 0], rewards[:200], 0.02)

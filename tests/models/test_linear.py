@@ -17,7 +17,7 @@ def test_agrees_with_bayesian_regression_at_its_learned_settings(rounds, width, 
     policy.learn_many(contexts, [0] * len(contexts), rewards)
     model = policy._model
     ridge, slope_prior = model._frame[[slot.RIDGE, slot.SLOPE_PRIOR]]
-    level, unit = model._tallies[0, [slot.LEVEL, slot.UNIT]]
+    level, unit = model.tallies[0, [slot.LEVEL, slot.UNIT]]
     design, at = (np.c_[np.ones(len(x)), model._rescaled(x)] for x in (contexts, probes))
     prior = np.diag([INTERCEPT_PRIOR] + [slope_prior] * width)
     covariance = np.linalg.inv(np.linalg.inv(prior) + design.T @ design / ridge)

@@ -63,7 +63,7 @@ def test_a_wild_first_context_does_not_spoil_shared_learning():
 
 
 @pytest.mark.parametrize(
-    ("points", "width", "held"), [("auto", 1, 64), ("auto", 3, 128), (90, 1, 90)]
+    ("points", "width", "held"), [("auto", 1, 96), ("auto", 9, 128), (90, 1, 90)]
 )
 def test_the_usual_number_of_points_follows_the_width(points, width, held):
     contexts = np.random.default_rng(0).normal(size=(300, width))

@@ -233,3 +233,15 @@ def test_looking_fixes_no_width(kind):
     policy.estimate([1, 2, 3])
     policy.choose_many([])
     assert policy.choose([1.0]).probability == pytest.approx(0.5)
+
+
+@each_model
+@pytest.mark.parametrize(("chance", "prize", "found"), [(0.5, 1, 0.75), (0.2, 3, 0.35)])
+def test_a_better_risky_arm_is_found_beside_a_steady_one(kind, chance, prize, found):
+    shares = []
+    for seed in range(10):
+        rng, means = np.random.default_rng(seed), np.tile([0.4, chance * prize], (6000, 1))
+        rewards = np.c_[rng.normal(0.4, 0.02, 6000), prize * (rng.random(6000) < chance)]
+        lost = regrets(kind(2, seed=seed), [None] * 6000, means, rewards)
+        shares.append(np.mean(lost[-1000:] == 0))
+    assert np.mean(shares) > found

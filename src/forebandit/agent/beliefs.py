@@ -79,7 +79,7 @@ class Beliefs:
     def choose(self, mean: Floats, std: Floats, permitted: Sequence[Arm] | None) -> Choice:
         if self.evidence is not None:
             std = self.evidence.audited(mean, std)
-        return self._policy.choose_from(mean, std, permitted)
+        return self._policy.choose_from(mean, std, permitted, retry=self.evidence is None)
 
     def learn(self, context: Floats, arm: Arm, reward: float) -> None:
         self._policy.learn_one(context, arm, reward)

@@ -1,5 +1,6 @@
 """The `forebandit` command. Command modules import what is heavy only when they run."""
 
+import gc
 import io
 import sys
 
@@ -44,3 +45,5 @@ def main() -> None:
     except ForebanditError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
+    finally:
+        gc.freeze()  # collecting the libraries' objects would only delay the exit

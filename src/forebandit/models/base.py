@@ -70,6 +70,7 @@ class Model(ABC):
     belief: Floats  # means, then stds, as `score` left them
     # The std of one reward about its mean, the std of all rewards, and the largest sound one.
     scales: Floats
+    tallies: Floats  # a row for each arm; see frame.py
     width: int
 
     @abstractmethod
@@ -131,7 +132,7 @@ class TunedModel(Model):
         self._frame = frame = np.zeros(slot.SLOTS)
         self._usual = np.zeros(slot.TALLIES)  # the tallies of an untried arm
         self._usual[[slot.UNIT, slot.REACH]] = 1.0, math.inf
-        self._tallies = np.tile(self._usual, (arms, 1))
+        self.tallies = np.tile(self._usual, (arms, 1))
         frame[[slot.SPREAD, slot.RIDGE, slot.SLOPE_PRIOR]] = 1.0
         frame[slot.FADING] = math.log(2.0) / half_life if half_life else 0.0
         frame[slot.KNEE] = math.inf if raw_contexts else _KNEE
@@ -154,7 +155,7 @@ class TunedModel(Model):
         return (
             super()._is_sound()
             and shaped(self._frame, slot.SLOTS + slot.FEATURE_SLOTS * self.width)
-            and shaped(self._tallies, arms, slot.TALLIES)
+            and shaped(self.tallies, arms, slot.TALLIES)
             and shaped(self._usual, slot.TALLIES)
             and shaped(self._history, len(played), 2 + self.width)
             and played.max() < arms
@@ -170,7 +171,7 @@ class TunedModel(Model):
         return bool(self.observations() + 1 >= self._frame[slot.NEXT_TUNING])
 
     def information_gain(self) -> Floats:
-        return self._tallies[:, slot.GAIN].copy()
+        return self.tallies[:, slot.GAIN].copy()
 
     def observations(self) -> int:
         return int(self._frame[slot.SEEN])
@@ -186,11 +187,11 @@ class TunedModel(Model):
 
     def add_arm(self, features: Any) -> None:
         self.belief = np.zeros((2, self.belief.shape[1] + 1))
-        self._tallies = np.vstack([self._tallies, self._usual])
+        self.tallies = np.vstack([self.tallies, self._usual])
 
     def remove_arm(self, arm: int) -> None:
         self.belief = np.zeros((2, self.belief.shape[1] - 1))
-        self._tallies = np.delete(self._tallies, arm, axis=0)
+        self.tallies = np.delete(self.tallies, arm, axis=0)
         played = self._history[:, 0]
         played[played == arm] = -1
         played[played > arm] -= 1
@@ -214,7 +215,7 @@ class TunedModel(Model):
         stamps = stamps[self._history[stamps % HISTORY, 0] >= 0]
         places = stamps % HISTORY
         arms = self._history[places, 0].astype(np.int64)
-        found = screen(arms, self._history[places, 1], len(self._tallies))
+        found = screen(arms, self._history[places, 1], len(self.tallies))
         arm, rows = int(arms[-1]), found.keep.copy()
         shift = abs(found.centre[arm] - self._usual[slot.MIDDLE])
         moved = max(0.5 * found.reach[arm], 2.0 * shift)
@@ -229,7 +230,7 @@ class TunedModel(Model):
             self._restart(slice(None), found)
             last = seen + memory / 2.0 if memory <= HISTORY else math.inf
             frame[slot.NEXT_TUNING] = min([last, *(n for n in _TUNINGS if n > seen)])
-        elif not 0.5 * found.apart[arm] <= self._tallies[arm, slot.APART] <= 2.0 * found.apart[arm]:
+        elif not 0.5 * found.apart[arm] <= self.tallies[arm, slot.APART] <= 2.0 * found.apart[arm]:
             self._restart(slice(arm, arm + 1), found)
             rows &= arms == arm
         else:
@@ -264,7 +265,7 @@ class TunedModel(Model):
         asked = old.asked[-16 * (self.width + 1) :]
         repeats = max(len(asked) / (self.width + 1), 1.0)
         for x, (means, stds) in zip(asked, old.beliefs[-len(asked) :], strict=True):
-            noises = repeats * (noisier * stds / self._tallies[:, slot.UNIT]) ** 2
+            noises = repeats * (noisier * stds / self.tallies[:, slot.UNIT]) ** 2
             for arm, noise in enumerate(noises.clip(1e-6)):
                 frame[slot.RIDGE] = noise
                 self._replay(x[None], np.array([arm]), means[arm : arm + 1], stamp)
@@ -285,8 +286,8 @@ class TunedModel(Model):
         self.scales[:] = unit * math.sqrt(frame[slot.RIDGE]), unit, found.rewards[found.keep].max()
 
     def _restart(self, arms: slice, found: Screening) -> None:
-        tallies, apart = self._tallies[arms], found.apart[arms] > 0.0
-        tallies[:] = self._usual
+        tallies, apart = self.tallies[arms], found.apart[arms] > 0.0
+        tallies[:, : slot.PLAYS] = self._usual[: slot.PLAYS]
         centre, gap = found.centre[arms][apart], found.apart[arms][apart]
         own = centre, gap / 2.0, centre, found.reach[arms][apart], gap
         tallies[apart, : slot.APART + 1] = np.transpose(own)

@@ -25,7 +25,11 @@ ALPHA, PRECISION, USE = range(3)
 VECTORS = 3
 REDUCTION, FACTOR = range(2)  # an arm's triangles, C and L
 
-_JITTER = 1e-8  # on K's diagonal, as a share of k(x,x); it bounds the size of C
+# Rounding errs by about k(x,x)²·‖C‖·1e-13 in a variance, and an update amplifies any error above
+# the ridge. Jitter on K's diagonal bounds ‖C‖, and must itself stay below the ridge.
+_JITTER = 1e-9  # times k(x,x)² / ridge
+_LEAST_RIDGE = 1e-4  # as a share of k(x,x)
+_NOVELTY = 4.0  # jitters that the points must leave unexplained for x to join
 _USUAL_USE = 2.0  # what a point starts with, and what the points average
 _NOVELTY = 1e-7  # the share of k(x,x) that the points must leave unexplained for x to join
 
@@ -43,12 +47,14 @@ def absorb(
     ridge: float,
     value: float,
     work: Floats,
-) -> tuple[int, float]:
-    """Learn f(z) ≈ value. Returns the new n and the information gained. Limit 0 is none."""
+) -> tuple[int, float, float]:
+    """Learn f(z) ≈ value. Returns the new n, the error and its variance. Limit 0 is none."""
     alpha, precision, reduction = vectors[ALPHA], vectors[PRECISION], triangles[REDUCTION]
     step, projection = work[0], work[1]
+    ridge = max(ridge, _LEAST_RIDGE * prior) if limit else ridge
     multiply(reduction, k, step, n)
-    total = ridge + max(prior - dot(step, k, n), 0.0)
+    variance = prior - dot(step, k, n)
+    total = ridge + max(variance, 0.0)
     gain = (value - dot(alpha, k, n)) / total
     for i in range(n):
         step[i] = -step[i]
@@ -64,12 +70,15 @@ def absorb(
         for i in range(n):
             projection[i] = new_row[i]
         solve_upper(factor, projection, n)
-        joins = novelty > _NOVELTY * prior
+        jitter = _JITTER * prior * max(prior / ridge, 10.0)
+        joins = novelty > _NOVELTY * jitter
+        if variance - novelty < -jitter * joins:
+            return n, gain * total, total  # known to within rounding
         if joins and n == limit:
             weakest, worth = _least_useful(vectors, reduction, projection, n)
             joins = (gain**2 + 1.0 / total) * novelty > 2.0 * worth
         if joins:
-            pivot = novelty + _JITTER * prior
+            pivot = novelty + jitter
             new_row[n], precision[n] = math.sqrt(pivot), 1.0 / pivot
             for i in range(n):
                 precision[i] += projection[i] ** 2 / pivot
@@ -89,7 +98,7 @@ def absorb(
         _project_out(vectors, triangles, n, weakest, work)
         _delete(points, vectors, triangles, n, weakest, work)
         n -= 1
-    return n, math.log(total / ridge)
+    return n, gain * total, total
 
 
 @inner

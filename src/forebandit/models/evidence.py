@@ -18,6 +18,7 @@ _USUAL = np.log([0.2, 0.3, 0.2, 0.4, 0.3, 0.8, 1.5])
 _LEEWAY = np.array([1.0, 0.3, 0.7, 0.4, 0.4, 0.4, 0.3])  # the prior's standard deviations
 _LEAST = np.log([3e-3, 0.05, 1e-3, 1e-3, 1e-3, 0.02, 0.02])
 _FAINT = np.log([1.0, 0.1, 0.5, 0.45, 0.05, 1.2, 2.0])
+_MOST = 3.5  # settings beyond this would only cost precision
 _RELEVANCE_LEEWAY = 0.35
 _TAILS = 0.2  # the prior is Student's t, so that strong evidence can overrule it
 _GROUP, _ROUNDS, _STEPS = 96, 1024, 4
@@ -92,6 +93,8 @@ class Evidence:
             step *= np.where(direction * previous < 0.0, 0.5, 1.2)
             logs, previous = logs + step * direction, direction
             logs[:_RELEVANCE] = np.maximum(logs[:_RELEVANCE], _LEAST)
+            logs[_RELEVANCE:] = np.maximum(logs[_RELEVANCE:], -_MOST)
+            logs = np.minimum(logs, _MOST)
         self._logs = logs
         return mean
 

@@ -22,8 +22,9 @@ SLOTS = 7
 
 # Each arm has tallies too. Its reward is LEVEL + UNIT × the value that the model works in, and
 # may be an outlier if it is over REACH from MIDDLE. STAMP is the SEEN at which it last learned.
-LEVEL, UNIT, MIDDLE, REACH, APART, STAMP, GAIN, POINTS = range(8)
-TALLIES = 8
+# SURPRISE is the running mean of its squared errors over their expected size.
+LEVEL, UNIT, MIDDLE, REACH, APART, STAMP, GAIN, POINTS, SURPRISE, ABSORBED, PLAYS = range(11)
+TALLIES = 11
 
 CENTRE, INVERSE_SCALE, RELEVANCE, STRAIN = range(4)
 FEATURE_SLOTS = 4
@@ -78,6 +79,7 @@ def record(
     entry = history[int(frame[SEEN]) % len(history)]
     entry[0], entry[1] = arm, reward
     frame[SEEN] += 1.0
+    tallies[arm, PLAYS] += 1.0
     n = len(x)
     centre, inverse = frame[SLOTS + CENTRE * n :], frame[SLOTS + INVERSE_SCALE * n :]
     strain = frame[SLOTS + STRAIN * n :]
@@ -95,6 +97,15 @@ def record(
             strain[i] -= 1.0
     usual = abs(reward - tallies[arm, MIDDLE]) <= tallies[arm, REACH]
     return bool(usual and frame[SEEN] < frame[NEXT_TUNING])
+
+
+@inner
+def account(frame: Floats, tally: Floats, error: float, variance: float, noise: float) -> None:
+    """Note that an arm absorbed a reward with this error, whose expected square was `variance`."""
+    tally[STAMP] = frame[SEEN]
+    tally[GAIN] += math.log(variance / noise)
+    tally[ABSORBED] = min(tally[ABSORBED] + 1.0, 256.0)
+    tally[SURPRISE] += (error**2 / variance - tally[SURPRISE]) / (tally[ABSORBED] + 1.0)
 
 
 @inner

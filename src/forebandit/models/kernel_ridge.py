@@ -16,7 +16,7 @@ from forebandit.models.kernels import Kernel
 from forebandit.state import saved, shaped
 
 MAX_POINTS = 10_000  # an arm's triangle is then 400 MB
-_USUAL_POINTS, _POINTS_A_FEATURE = 128, 64
+_FEWEST_POINTS, _USUAL_POINTS = 96, 128  # for one feature, and for nine or more
 _HOPE = 0.4  # standard deviations of reward added to the prior mean, so that the unknown is tried
 # From _TRIAL rounds, with a kurtosis over _SPIKY or over _NOISY unexplained, the learned settings
 # must predict better than those for a signal with these shares of the variance.
@@ -35,8 +35,6 @@ def _too_many_points() -> InputError:
 class KernelModel(TunedModel):
     """Without `ridge` it learns the reward's scale and noise; without `kernel`, that too."""
 
-    _limit_follows_width = False
-
     def __init__(
         self,
         arms: int,
@@ -47,7 +45,7 @@ class KernelModel(TunedModel):
     ) -> None:
         super().__init__(arms, half_life, raw_contexts=kernel is not None, fixed=ridge is not None)
         self._limit_follows_width = points == "auto"
-        self._limit = _POINTS_A_FEATURE if points == "auto" else points or 0
+        self._limit = _FEWEST_POINTS if points == "auto" else points or 0
         if kernel is not None and ridge is not None:
             self._evidence, self._kernel = None, kernel
             self._frame[[slot.RIDGE, slot.SPREAD]] = ridge, 1.0 / math.sqrt(ridge)
@@ -67,7 +65,7 @@ class KernelModel(TunedModel):
         self._scratch = self._space(1)
 
     def _is_sound(self) -> bool:
-        arms, room, held = len(self._tallies), self._points.shape[2], self._tallies[:, slot.POINTS]
+        arms, room, held = len(self.tallies), self._points.shape[2], self.tallies[:, slot.POINTS]
         return (
             super()._is_sound()
             and shaped(self._points, arms, self.width, room)
@@ -98,7 +96,7 @@ class KernelModel(TunedModel):
 
     def _compare(self, raw: bytes, first: int, last: int, space: tuple[Floats, ...]) -> float:
         z, similar, _, work = space
-        kernel, tallies, points = self._kernel, self._tallies, self._points
+        kernel, tallies, points = self._kernel, self.tallies, self._points
         prior = rounds.compare(
             self._frame, kernel.terms, tallies, points, first, last, raw, z, similar, work
         )
@@ -110,11 +108,11 @@ class KernelModel(TunedModel):
         return max(float(kernel(z, z).mean()), 0.0)
 
     def _believe(self, raw: bytes, space: tuple[Floats, ...]) -> bool:
-        prior = self._compare(raw, 0, len(self._tallies), space)
+        prior = self._compare(raw, 0, len(self.tallies), space)
         if prior < 0.0:
             return False
         rounds.believe(
-            self._frame, self._tallies, self._vectors, self._triangles,
+            self._frame, self.tallies, self._vectors, self._triangles,
             space[1], prior, space[2], self.belief,
         )  # fmt: skip
         return True
@@ -129,17 +127,17 @@ class KernelModel(TunedModel):
         return Outlook(self.belief[0].copy(), self.belief[1].copy(), space[2], self.scales.item(0))
 
     def learn(self, x: bytes, arm: int, reward: float) -> None:
-        if not self._limit and self._tallies[arm, slot.POINTS] >= MAX_POINTS:
+        if not self._limit and self.tallies[arm, slot.POINTS] >= MAX_POINTS:
             raise _too_many_points()
         if not self._kernel.is_compiled:
             self._compare(x, arm, arm + 1, self._scratch)  # if it raises, nothing has changed yet
-        if rounds.note(self._frame, self._tallies, self._history, x, arm, reward):
+        if rounds.note(self._frame, self.tallies, self._history, x, arm, reward):
             self._absorb(x, arm, reward)
         else:
             self._review()
 
     def learn_many(self, contexts: Floats, arms: Ints, rewards: Floats) -> None:
-        held = self._tallies[:, slot.POINTS] + np.bincount(arms, minlength=len(self._tallies))
+        held = self.tallies[:, slot.POINTS] + np.bincount(arms, minlength=len(self.tallies))
         if not self._limit and held.max() > MAX_POINTS:
             raise _too_many_points()
         super().learn_many(contexts, arms, rewards)
@@ -148,7 +146,7 @@ class KernelModel(TunedModel):
         z, similar, _, work = self._scratch
         prior = self._compare(x, arm, arm + 1, self._scratch)
         n = rounds.update(
-            self._frame, self._tallies, self._points, self._vectors, self._triangles,
+            self._frame, self.tallies, self._points, self._vectors, self._triangles,
             arm, self._limit, z, similar, prior, reward, work,
         )  # fmt: skip
         if n == similar.shape[2]:
@@ -161,16 +159,16 @@ class KernelModel(TunedModel):
             self._compare(x.tobytes(), 0, 0, self._scratch)
             z = self._scratch[0][0]
             rounds.differentiate(
-                self._kernel.terms, self._tallies, self._points, z, slopes, curvature
+                self._kernel.terms, self.tallies, self._points, z, slopes, curvature
             )
         else:
             self._difference(x, slopes, curvature)
         mean, explained = np.empty((arms, width)), np.empty((arms, width, width))
         rounds.believe_slopes(
-            frame, self._tallies, self._vectors, self._triangles,
+            frame, self.tallies, self._vectors, self._triangles,
             slopes, mean, explained, self._scratch[3],
         )  # fmt: skip
-        chain = self._tallies[:, slot.UNIT, None] * slot.rescale_slopes(frame, x)
+        chain = self.tallies[:, slot.UNIT, None] * slot.rescale_slopes(frame, x)
         stretch = frame[slot.SPREAD] ** 2 * chain[:, None] * chain[:, :, None]
         covariance = np.where(stretch > 0.0, curvature - explained, 0.0) * stretch
         return Gradient(chain * mean, covariance)
@@ -179,7 +177,7 @@ class KernelModel(TunedModel):
         """Central differences, for a user's kernel, whose derivatives are not known."""
         step = 1e-4 * np.maximum(np.abs(x), 1.0)
         nearby, d = np.vstack([x + np.diag(step), x - np.diag(step)]), len(x)
-        for arm, n in enumerate(self._tallies[:, slot.POINTS].astype(int)):
+        for arm, n in enumerate(self.tallies[:, slot.POINTS].astype(int)):
             k = self._kernel(nearby, self._points[arm, :, :n].T)
             slopes[arm, :, :n] = (k[:d] - k[d:]) / (2.0 * step[:, None])
         k = self._kernel(nearby, nearby)
@@ -191,7 +189,7 @@ class KernelModel(TunedModel):
         self._points = np.pad(self._points, ((0, 0), (0, width - self.width), (0, 0)))
         super().widen(width)
         if self._limit_follows_width:
-            self._limit = min(_USUAL_POINTS, _POINTS_A_FEATURE * max(width, 1))
+            self._limit = min(_USUAL_POINTS, _FEWEST_POINTS + 4 * max(width - 1, 0))
         self._scratch = self._space(1)
 
     def add_arm(self, features: Any) -> None:
@@ -238,7 +236,7 @@ class KernelModel(TunedModel):
         return error
 
     def _reset(self, arms: slice) -> None:
-        self._tallies[arms, slot.POINTS] = 0.0
+        self.tallies[arms, slot.POINTS] = 0.0
 
     def _replay(self, contexts: Floats, arms: Ints, rewards: Floats, stamps: Floats) -> None:
         for x, arm, reward, stamp in zip(

@@ -11,11 +11,11 @@ from forebandit.jit import direct, lean
 from forebandit.models import frame as slot
 from forebandit.models.dictionary import ALPHA, REDUCTION, absorb
 from forebandit.models.frame import (
-    GAIN,
     LEVEL,
     POINTS,
     STAMP,
     UNIT,
+    account,
     in_range,
     record,
     rescale,
@@ -120,12 +120,12 @@ def update(
         scale(vectors[arm, ALPHA], kept, n)
         scale(triangles[arm, REDUCTION], kept**2, n * (n + 1) // 2)
     value = (reward - tallies[arm, LEVEL]) / tallies[arm, UNIT]
-    n, gain = absorb(
+    n, error, variance = absorb(
         points[arm], vectors[arm], triangles[arm], n, limit,
         z[0], similar[0, arm], prior, frame[slot.RIDGE], value, work,
     )  # fmt: skip
-    tallies[arm, POINTS], tallies[arm, STAMP] = n, frame[slot.SEEN]
-    tallies[arm, GAIN] += gain
+    tallies[arm, POINTS] = n
+    account(frame, tallies[arm], error, variance, frame[slot.RIDGE])
     return n
 
 

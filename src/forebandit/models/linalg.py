@@ -1,4 +1,7 @@
-"""Compiled arithmetic on vectors and on packed triangles."""
+"""Compiled arithmetic on vectors and on packed triangles.
+
+Most take several rows a pass, since short loops spend their time starting and ending.
+"""
 
 import numpy as np
 
@@ -44,7 +47,7 @@ def scale(target: Floats, factor: float, n: int) -> None:
 
 @inner
 def quadratic(symmetric: Floats, v: Floats, n: int) -> float:
-    """vᵀ A v. Four rows a pass, since short loops spend their time starting and ending."""
+    """vᵀ A v."""
     total = 0.0
     for i in range(0, n - 3, 4):
         a, b = row(symmetric, i), row(symmetric, i + 1)
@@ -103,13 +106,18 @@ def add_quadratics(symmetric: Floats, v: Floats, n: int, out: Floats) -> None:
 @inner
 def multiply(symmetric: Floats, v: Floats, out: Floats, n: int) -> None:
     """out = A v."""
-    for i in range(n):
-        a, vi = row(symmetric, i), v[i]
-        total = a[i] * vi
+    for i in range(0, n - 1, 2):
+        a, b, p, q = row(symmetric, i), row(symmetric, i + 1), v[i], v[i + 1]
+        first, second = a[i] * p + b[i] * q, b[i] * p + b[i + 1] * q
         for j in range(i):
-            total += a[j] * v[j]
-            out[j] += a[j] * vi
-        out[i] = total
+            first += a[j] * v[j]
+            second += b[j] * v[j]
+            out[j] += a[j] * p + b[j] * q
+        out[i], out[i + 1] = first, second
+    if n % 2:
+        a = row(symmetric, n - 1)
+        out[n - 1] = dot(a, v, n)
+        add_scaled(out, v[n - 1], a, n - 1)
 
 
 @inner
@@ -122,7 +130,16 @@ def add_outer(symmetric: Floats, factor: float, v: Floats, n: int) -> None:
 @inner
 def solve_lower(lower: Floats, v: Floats, n: int) -> None:
     """v = L⁻¹ v."""
-    for i in range(n):
+    for i in range(0, n - 3, 4):
+        a, b, c, d = row(lower, i), row(lower, i + 1), row(lower, i + 2), row(lower, i + 3)
+        p, q, r, s = v[i], v[i + 1], v[i + 2], v[i + 3]
+        for j in range(i):
+            p, q, r, s = p - a[j] * v[j], q - b[j] * v[j], r - c[j] * v[j], s - d[j] * v[j]
+        v[i] = p = p / a[i]
+        v[i + 1] = q = (q - b[i] * p) / b[i + 1]
+        v[i + 2] = r = (r - c[i] * p - c[i + 1] * q) / c[i + 2]
+        v[i + 3] = (s - d[i] * p - d[i + 1] * q - d[i + 2] * r) / d[i + 3]
+    for i in range(n - n % 4, n):
         a = row(lower, i)
         v[i] = (v[i] - dot(a, v, i)) / a[i]
 
@@ -130,7 +147,16 @@ def solve_lower(lower: Floats, v: Floats, n: int) -> None:
 @inner
 def solve_upper(lower: Floats, v: Floats, n: int) -> None:
     """v = L⁻ᵀ v."""
-    for i in range(n - 1, -1, -1):
+    for i in range(n - 1, n - n % 4 - 1, -1):
         a = row(lower, i)
         v[i] /= a[i]
         add_scaled(v, -v[i], a, i)
+    for block in range(n // 4):
+        i = 4 * (n // 4 - 1 - block)
+        a, b, c, d = row(lower, i), row(lower, i + 1), row(lower, i + 2), row(lower, i + 3)
+        v[i + 3] = s = v[i + 3] / d[i + 3]
+        v[i + 2] = r = (v[i + 2] - d[i + 2] * s) / c[i + 2]
+        v[i + 1] = q = (v[i + 1] - d[i + 1] * s - c[i + 1] * r) / b[i + 1]
+        v[i] = p = (v[i] - d[i] * s - c[i] * r - b[i] * q) / a[i]
+        for j in range(i):
+            v[j] -= p * a[j] + q * b[j] + r * c[j] + s * d[j]

@@ -27,7 +27,7 @@ class LinearModel(TunedModel):
         size = (self.width + 1) * (self.width + 4) // 2
         return (
             super()._is_sound()
-            and shaped(self._arms, len(self._tallies), size)
+            and shaped(self._arms, len(self.tallies), size)
             and shaped(self._work, size + 1)
         )
 
@@ -37,11 +37,11 @@ class LinearModel(TunedModel):
         return np.tile(np.append(start, prior[np.tril_indices(len(prior))]), (count, 1))
 
     def score(self, x: bytes) -> bool:
-        return rounds.score(self._frame, self._tallies, self._arms, self._work, self.belief, x)
+        return rounds.score(self._frame, self.tallies, self._arms, self._work, self.belief, x)
 
     def learn(self, x: bytes, arm: int, reward: float) -> None:
         if not rounds.learn(
-            self._frame, self._tallies, self._arms, self._work, self._history, x, arm, reward
+            self._frame, self.tallies, self._arms, self._work, self._history, x, arm, reward
         ):
             self._review()
 
@@ -53,7 +53,7 @@ class LinearModel(TunedModel):
         sums, phi = rows[:3], rows[3:]
         contexts = np.require(contexts, requirements=["C", "W"])
         rounds.score_rows(
-            self._frame, self._tallies, self._arms, self._work, contexts, phi, sums, beliefs
+            self._frame, self.tallies, self._arms, self._work, contexts, phi, sums, beliefs
         )
         return beliefs
 
@@ -61,7 +61,7 @@ class LinearModel(TunedModel):
         contexts, done = np.require(contexts, requirements=["C", "W"]), 0
         self._skip_tunings(len(arms))
         while done < len(arms):
-            state = self._frame, self._tallies, self._arms, self._work, self._history
+            state = self._frame, self.tallies, self._arms, self._work, self._history
             done += rounds.learn_rows(*state, contexts[done:], arms[done:], rewards[done:]) + 1
             if done <= len(arms):
                 self._review()
@@ -74,11 +74,11 @@ class LinearModel(TunedModel):
 
     def gradient(self, x: Floats) -> Gradient:
         frame, n = self._frame, self.width + 1
-        kept = np.exp(frame[slot.FADING] * (self._tallies[:, slot.STAMP, None] - frame[slot.SEEN]))
+        kept = np.exp(frame[slot.FADING] * (self.tallies[:, slot.STAMP, None] - frame[slot.SEEN]))
         blend = kept**2 * self._arms + (1.0 - kept**2) * self._untried(1)
         covariance, (i, j) = np.empty((len(blend), n, n)), np.tril_indices(n)
         covariance[:, i, j] = covariance[:, j, i] = blend[:, n:]
-        chain = self._tallies[:, slot.UNIT, None] * slot.rescale_slopes(frame, x)
+        chain = self.tallies[:, slot.UNIT, None] * slot.rescale_slopes(frame, x)
         slopes = kept * self._arms[:, 1:n]
         return Gradient(slopes * chain, covariance[:, 1:, 1:] * chain[:, None] * chain[:, :, None])
 
@@ -129,5 +129,5 @@ class LinearModel(TunedModel):
 
     def _replay(self, contexts: Floats, arms: Ints, rewards: Floats, stamps: Floats) -> None:
         rounds.replay(
-            self._frame, self._tallies, self._arms, self._work, contexts, arms, rewards, stamps
+            self._frame, self.tallies, self._arms, self._work, contexts, arms, rewards, stamps
         )

@@ -5,7 +5,7 @@ import math
 from forebandit.arrays import Floats, Ints
 from forebandit.jit import direct, inner, lean
 from forebandit.models import frame as slot
-from forebandit.models.frame import in_range, record, rescale, retained
+from forebandit.models.frame import account, in_range, record, rescale, retained
 from forebandit.models.intrinsics import floats, row
 from forebandit.models.linalg import add_outer, add_quadratics, add_scaled, dot, multiply, scale
 
@@ -124,8 +124,7 @@ def _absorb(
     error = (reward - tally[slot.LEVEL]) / tally[slot.UNIT] - dot(weights, work, n)
     add_scaled(weights, error / total, direction, n)
     add_outer(covariance, -1.0 / total, direction, n)
-    tally[slot.STAMP] = frame[slot.SEEN]
-    tally[slot.GAIN] += math.log(total / noise)
+    account(frame, tally, error, total, noise)
 
 
 @direct

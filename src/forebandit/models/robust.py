@@ -66,6 +66,9 @@ def screen(arms: Ints, rewards: Floats, count: int) -> Screening:
     offsets, together = rewards - centre[arms], apart[arms] == 0.0
     distances = np.abs(offsets)
     reach = np.maximum(_reach(arms[together], distances[together]), 2.0 * apart)
+    for arm in np.flatnonzero(apart):  # its own far rewards are real once they recur
+        own = np.sort(distances[arms == arm])
+        reach[arm] = max(reach[arm], 2.0 * own[-max(2, math.ceil(0.03 * len(own)))])
     excess = distances / np.maximum(reach[arms], _TINY)
     known = np.bincount(arms[excess <= 1.0], minlength=count)[arms] >= 16
     drawn_in = centre[arms] + np.sign(offsets) * reach[arms] * (2.0 - 1.0 / excess.clip(1.0))

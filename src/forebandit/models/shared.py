@@ -28,12 +28,13 @@ class SharedModel(Model):
         self._origin = np.zeros(0)  # products are taken from here, or an offset would swamp them
         self._products = isinstance(common, LinearModel)
         self.belief, self.width = own.belief.copy(), 0
-        self.scales = own.scales.copy()
+        self.scales, self.tallies = own.scales.copy(), own.tallies
         self.widen(0)
 
     def _is_sound(self) -> bool:
         return (
             super()._is_sound()
+            and self.tallies is self._own.tallies
             and all(isinstance(model, TunedModel) for model in (self._own, self._common))
             and self._own.belief.shape == self.belief.shape
             and shaped(self._features, self.belief.shape[1], len(self._centre))
@@ -123,9 +124,9 @@ class SharedModel(Model):
             raise InputError("the other arms have features; give this one its own with features=")
         self._features = np.vstack([self._features, self._encoder.encode(features) - self._centre])
         self._own.add_arm(None)
-        self.belief = self._own.belief.copy()
+        self.belief, self.tallies = self._own.belief.copy(), self._own.tallies
 
     def remove_arm(self, arm: int) -> None:
         self._features = np.delete(self._features, arm, axis=0)
         self._own.remove_arm(arm)
-        self.belief = self._own.belief.copy()
+        self.belief, self.tallies = self._own.belief.copy(), self._own.tallies

@@ -45,7 +45,7 @@ class KernelPolicy(ModelPolicy):
         kernel: One of `fb.kernels`, a sum of them, or your own function, on unscaled contexts.
         ridge: λ. With it nothing is scaled or tuned, and `estimate(x).std` is the width s(x).
         confidence: With `ridge`, multiplies the width by the theory's h.
-        points: The most contexts that an arm keeps: 128, or 64 with one feature. None is exact.
+        points: The most contexts that an arm keeps: 96 to 128, by width. None is exact.
         exploration: η, for the textbook rule in place of the default one (see docs/method.md).
         arm_features: `{arm: features}`, through which similar arms share what they learn.
         half_life: Forget toward the prior, by half over this many rewards.

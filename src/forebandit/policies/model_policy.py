@@ -39,10 +39,10 @@ class ModelPolicy(Policy):
     ) -> None:
         super().__init__(arms, seed=seed)
         half_life = None if half_life is None else finite(half_life, "half_life", 1)
-        rule = (*self._usual, _WIDEN)
+        rule = (*self._usual, _WIDEN, 1.0)
         if exploration is not None:
             exploration = finite(exploration, "exploration", 0, 1e6)
-            rule = (0.0, exploration, 0.0) if self._usual[1] else (exploration, 0.0, 0.0)
+            rule = (0.0, exploration, 0.0, 0.0) if self._usual[1] else (exploration, 0.0, 0.0, 0.0)
         self._rule = np.array(rule)
         self.encoder = Encoder()
         own = model(len(self.arms), half_life)
@@ -56,7 +56,7 @@ class ModelPolicy(Policy):
             super()._is_sound()
             and isinstance(self._model, Model)
             and self._model.belief.shape[1] == len(self.arms)
-            and shaped(self._rule, 3)
+            and shaped(self._rule, 4)
             and (self._draws_a_choice == len(self.arms) or not self._rule[rules.SPREAD])
         )
 
@@ -82,12 +82,15 @@ class ModelPolicy(Policy):
         plain = type(x) is _ARRAY and x.dtype is _FLOAT and x.ndim == 1 and model.width
         if not (plain and model.score(context := x.tobytes())):
             model.score(context := self._admit(x))
-        return self._pick(model.belief, context, excluded)
+        return self._pick(model.belief, self._rule, context, excluded)
 
     def choose_from(
-        self, mean: Floats, std: Floats, eligible: Iterable[Arm] | None = None
+        self, mean: Floats, std: Floats, eligible: Iterable[Arm] | None = None, retry: bool = True
     ) -> Choice:
-        """Apply this policy's rule to your own beliefs. Learn from it with `context=`."""
+        """Apply this policy's rule to your own beliefs. Learn from it with `context=`.
+
+        Without `retry`, arms that the policy has seldom played or predicts badly get no extra chance.
+        """
         excluded = None if eligible is None else self._excluded(eligible)
         if not len(mean) == len(std) == len(self.arms):
             raise InputError(f"mean and std need an entry for each of the {len(self.arms)} arms")
@@ -97,23 +100,31 @@ class ModelPolicy(Policy):
             raise InputError(
                 "mean and std must be finite, and std not negative; leave an arm out with eligible="
             )
-        return self._pick(belief, None, excluded)
+        rule = self._rule
+        if not retry:
+            rule = rule.copy()
+            rule[rules.RETRY] = 0.0
+        return self._pick(belief, rule, None, excluded)
 
-    def _pick(self, belief: Floats, context: bytes | None, excluded: Mask | None) -> Choice:
+    def _pick(
+        self, belief: Floats, rule: Floats, context: bytes | None, excluded: Mask | None
+    ) -> Choice:
         if excluded is not None or self._multiplied:
             self._adjust(belief, excluded)
-        start = self._drawn
+        start, model = self._drawn, self._model
         if start > self._last_start:
             start = self._refill()
         self._drawn = start + self._draws_a_choice
-        index = rules.pick(belief, self._rule, self._model.scales, self._draws, start)
+        index = rules.pick(belief, rule, model.scales, model.tallies, self._draws, start)
         return Choice(self.arms[index], index, context, belief.tobytes(), _ODDS)
 
     def _pick_rows(self, beliefs: Floats, excluded: Mask | None, draw: bool) -> Ints:
         shape, indices = (len(beliefs), self._draws_a_choice), np.empty(len(beliefs), np.int64)
         normals = self._take(math.prod(shape)).reshape(shape) if draw else np.zeros(shape)
         self._adjust(beliefs, excluded)
-        rules.pick_rows(beliefs, self._rule, self._model.scales, normals, indices)
+        rules.pick_rows(
+            beliefs, self._rule, self._model.scales, self._model.tallies, normals, indices
+        )
         return indices
 
     def _adjust(self, beliefs: Floats, excluded: Mask | None) -> None:

@@ -4,13 +4,35 @@ import math
 
 from forebandit.arrays import Floats, Ints
 from forebandit.jit import direct, inner, lean
+from forebandit.models.frame import PLAYS, SURPRISE
 
 # A rule's slots. Each arm draws from N(mean + OPTIMISM·std, (SPREAD·std)²).
-OPTIMISM, SPREAD, WIDEN = range(3)
+OPTIMISM, SPREAD, WIDEN, RETRY = range(4)
+_PATIENCE = 30.0
 
 
 @inner
-def _pick(belief: Floats, rule: Floats, scales: Floats, normals: Floats) -> int:
+def _retry(centre: Floats, std: Floats, tallies: Floats) -> None:
+    """Give arms whose plays lag far behind √rounds a chance of about 1% between them.
+
+    A risky arm whose first few rewards were all poor looks like a bad one, until it is retried.
+    """
+    rounds, best = 0.0, -math.inf
+    for a in range(len(centre)):
+        rounds += tallies[a, PLAYS]
+        best = centre[a] if centre[a] > best else best
+    due, overdue = math.sqrt(rounds / (_PATIENCE * len(centre))), 0
+    for a in range(len(centre)):
+        overdue += max(tallies[a, PLAYS], 2.0) < due
+    if overdue:
+        rarity = math.sqrt(5.4 + 2.0 * math.log(overdue))
+        for a in range(len(centre)):
+            if max(tallies[a, PLAYS], 2.0) < due and centre[a] > -math.inf:
+                std[a] = max(std[a], (best - centre[a]) / rarity)
+
+
+@inner
+def _pick(belief: Floats, rule: Floats, scales: Floats, tallies: Floats, normals: Floats) -> int:
     """Turn the belief into each draw's centre and std, and return the arm with the best draw.
 
     An arm known less well than the best-known one is widened, so that bad luck early cannot
@@ -21,6 +43,8 @@ def _pick(belief: Floats, rule: Floats, scales: Floats, normals: Floats) -> int:
     optimism, spread, widen = rule[OPTIMISM], rule[SPREAD], rule[WIDEN]
     noise, unit, best_seen = scales[0], scales[1], scales[2]
     for a in range(len(mean)):
+        if rule[RETRY] and tallies[a, SURPRISE] > 2.0:  # it is noisier than the rest
+            std[a] *= math.sqrt(tallies[a, SURPRISE] / 2.0)
         if mean[a] > -math.inf and std[a] < narrowest:
             narrowest = std[a]
     for a in range(len(mean)):
@@ -30,6 +54,8 @@ def _pick(belief: Floats, rule: Floats, scales: Floats, normals: Floats) -> int:
             width = max(width, min(widest, widen * width * math.sqrt(width / (narrowest + 1e-300))))
         mean[a] += optimism * width
         std[a] = spread * width
+    if rule[RETRY] and spread:
+        _retry(mean, std, tallies)
     stride, best, best_score, ties = 1 * (spread > 0.0), 0, -math.inf, 0
     for a in range(len(mean)):
         score = mean[a] + std[a] * normals[a * stride]
@@ -45,11 +71,15 @@ def _pick(belief: Floats, rule: Floats, scales: Floats, normals: Floats) -> int:
 
 
 @direct
-def pick(belief: Floats, rule: Floats, scales: Floats, normals: Floats, start: int) -> int:
-    return _pick(belief, rule, scales, normals[start:])
+def pick(
+    belief: Floats, rule: Floats, scales: Floats, tallies: Floats, normals: Floats, start: int
+) -> int:
+    return _pick(belief, rule, scales, tallies, normals[start:])
 
 
 @lean
-def pick_rows(beliefs: Floats, rule: Floats, scales: Floats, normals: Floats, out: Ints) -> None:
+def pick_rows(
+    beliefs: Floats, rule: Floats, scales: Floats, tallies: Floats, normals: Floats, out: Ints
+) -> None:
     for i in range(len(beliefs)):
-        out[i] = _pick(beliefs[i], rule, scales, normals[i])
+        out[i] = _pick(beliefs[i], rule, scales, tallies, normals[i])
