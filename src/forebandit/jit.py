@@ -23,6 +23,9 @@ _OPTIONS: dict[str, Any] = {
     "fastmath": _FAST_MATH,
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
+    # Otherwise a fresh compile and the cache run differently optimised copies of a callee, which
+    # round differently, and a replay would not match to the last bit.
+    "forceinline": True,
 }
 
 

@@ -57,7 +57,7 @@ def test_a_conflicting_repeat_is_refused(conflict):
 
 
 def test_the_applied_arm_and_the_true_context_are_learned_from():
-    policy = fb.KernelThompson(["a", "b"], kernel=fb.kernels.RBF(1.0), ridge=1e-6)
+    policy = fb.KernelThompson(["a", "b"], kernel=fb.kernels.RBF(1.0), ridge=1e-6, points=None)
     agent = fb.Agent(policy.arms, policy=policy)
     agent.observe(agent.decide(context=0.0, eligible=["a"]).id, context=9.0, cost=5.0, applied="b")
     assert agent.estimate(9.0).mean == pytest.approx([0, -5], abs=1e-4)

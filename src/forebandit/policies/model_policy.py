@@ -89,7 +89,7 @@ class ModelPolicy(Policy):
     ) -> Choice:
         """Apply this policy's rule to your own beliefs. Learn from it with `context=`.
 
-        Without `retry`, arms that the policy has seldom played or predicts badly get no extra chance.
+        Without `retry`, seldom-played or badly predicted arms get no extra chance.
         """
         excluded = None if eligible is None else self._excluded(eligible)
         if not len(mean) == len(std) == len(self.arms):
