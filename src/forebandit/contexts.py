@@ -17,6 +17,8 @@ MAX_WIDTH = 1024
 MAX_LEVELS = 256
 MAX_MAGNITUDE = 1e100  # squares of larger values overflow
 
+_pack_one = struct.Struct("d").pack
+
 Columns = dict[Any, Any]
 
 
@@ -164,6 +166,8 @@ class Encoder:
     def familiar(self, x: Any) -> bytes | None:
         """The vector's bytes, quickly, if `x` is plainly valid and holds nothing new."""
         kind, width = type(x), self.width
+        if kind is float and width == 1 and abs(x) <= MAX_MAGNITUDE:
+            return _pack_one(x)
         try:
             if kind is dict and self.fields and width and len(x) == len(self.fields):
                 values = [x[name] for name in self._numeric]

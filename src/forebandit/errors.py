@@ -5,6 +5,8 @@ import math
 from numbers import Integral, Real
 from types import ModuleType
 
+_TEXT = (str, bytes)
+
 
 class ForebanditError(Exception):
     """The base of all our errors."""
@@ -34,7 +36,7 @@ def finite(
 ) -> float:
     """`value` as a finite float in [low, high], or in (low, high] with `above`."""
     try:
-        number = math.nan if isinstance(value, str | bytes) else float(value)  # type: ignore[arg-type]
+        number = math.nan if isinstance(value, _TEXT) else float(value)  # type: ignore[arg-type]
     except (TypeError, ValueError, OverflowError):
         number = math.nan
     if math.isfinite(number) and low <= number <= high and not (above and number == low):

@@ -7,6 +7,7 @@ from sklearn.gaussian_process import kernels as theirs
 
 import forebandit as fb
 from forebandit.models import evidence
+from forebandit.models.frame import POINTS
 from forebandit.models.kernels import RBF, Kernel, Linear, Matern, Polynomial
 
 RIDGE = 0.01
@@ -213,3 +214,9 @@ def test_a_tiny_ridge_does_not_make_the_bounded_model_diverge(kernel):
     policy = fb.KernelThompson(1, kernel=kernel, ridge=1e-8)
     policy.learn_many(contexts, [0] * len(contexts), rewards)
     close(policy.estimate_many(contexts[:200]).mean[:, 0], rewards[:200], 0.02)
+
+
+def test_repeated_contexts_take_one_point():
+    policy = fb.KernelThompson(1)
+    policy.learn_many([1.0, 2.0] * 150, [0] * 300, np.random.default_rng(0).normal(size=300))
+    assert policy._model.tallies[0, POINTS] == 2

@@ -236,7 +236,7 @@ def test_looking_fixes_no_width(kind):
 
 
 @each_model
-@pytest.mark.parametrize(("chance", "prize", "found"), [(0.5, 1, 0.6), (0.2, 3, 0.35)])
+@pytest.mark.parametrize(("chance", "prize", "found"), [(0.5, 1, 0.75), (0.2, 3, 0.35)])
 def test_a_better_risky_arm_is_found_beside_a_steady_one(kind, chance, prize, found):
     shares = []
     for seed in range(10):

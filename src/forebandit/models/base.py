@@ -13,14 +13,14 @@ from forebandit.models.robust import Screening, feature_scales, screen
 from forebandit.state import shaped
 
 HISTORY = 4096  # rounds kept for tuning, which stops when they are all in
-_TUNINGS = (2, 3, 5, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, HISTORY)
+_TUNINGS = (2, 3, 5, 8, 16, 32, 64, 128, 256, 512, 1536, HISTORY)
 BAD_SAMPLES = "the sampled contexts must be finite, and as wide as earlier ones"
 _KNEE = 4.0
 _LESSON_ROWS = 1024  # recent rounds on which a rebuilt model is compared with the old one
 _HALF_LIVES = 4.0  # older rounds are left out of tuning
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Estimate:
     """Each arm's expected reward, and the standard deviation of that estimate."""
 
@@ -28,7 +28,7 @@ class Estimate:
     std: Floats
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Outlook(Estimate):
     """An estimate of reward averaged over sampled contexts, with `means[sample, arm]`."""
 
@@ -230,7 +230,7 @@ class TunedModel(Model):
             self._restart(slice(None), found)
             last = seen + memory / 2.0 if memory <= HISTORY else math.inf
             frame[slot.NEXT_TUNING] = min([last, *(n for n in _TUNINGS if n > seen)])
-        elif not 0.5 * found.apart[arm] <= self.tallies[arm, slot.APART] <= 2.0 * found.apart[arm]:
+        elif self._has_left_its_scale(arm, found):
             self._restart(slice(arm, arm + 1), found)
             rows &= arms == arm
         else:
@@ -240,6 +240,11 @@ class TunedModel(Model):
         frame[slot.SEEN] = seen
         if lessons is not None:
             self._hand_down(lessons)
+
+    def _has_left_its_scale(self, arm: int, found: Screening) -> bool:
+        gap, tally = found.apart[arm], self.tallies[arm]
+        widened = gap and found.reach[arm] > 2.0 * tally[slot.REACH]
+        return bool(widened or not 0.5 * gap <= tally[slot.APART] <= 2.0 * gap)
 
     def _lessons(self, contexts: Floats, arms: Ints, rewards: Floats) -> _Lessons:
         beliefs, asked = self.score_many(contexts), contexts.copy()
@@ -288,7 +293,6 @@ class TunedModel(Model):
     def _restart(self, arms: slice, found: Screening) -> None:
         tallies, apart = self.tallies[arms], found.apart[arms] > 0.0
         tallies[:, : slot.PLAYS] = self._usual[: slot.PLAYS]
-        centre, gap = found.centre[arms][apart], found.apart[arms][apart]
-        own = centre, gap / 2.0, centre, found.reach[arms][apart], gap
-        tallies[apart, : slot.APART + 1] = np.transpose(own)
+        own = found.level, found.unit, found.centre, found.reach, found.apart
+        tallies[apart, : slot.APART + 1] = np.transpose(own)[arms][apart]
         self._reset(arms)

@@ -30,8 +30,8 @@ REDUCTION, FACTOR = range(2)  # an arm's triangles, C and L
 _JITTER = 1e-9  # times k(x,x)² / ridge
 _LEAST_RIDGE = 1e-4  # as a share of k(x,x)
 _NOVELTY = 4.0  # jitters that the points must leave unexplained for x to join
+_DISTINCT = 0.03  # a point that leaves this share of k(x,x) unexplained needs the least jitter
 _USUAL_USE = 2.0  # what a point starts with, and what the points average
-_NOVELTY = 1e-7  # the share of k(x,x) that the points must leave unexplained for x to join
 
 
 @inner
@@ -78,7 +78,7 @@ def absorb(
             weakest, worth = _least_useful(vectors, reduction, projection, n)
             joins = (gain**2 + 1.0 / total) * novelty > 2.0 * worth
         if joins:
-            pivot = novelty + jitter
+            pivot = novelty + (jitter if novelty < _DISTINCT * prior else 10.0 * _JITTER * prior)
             new_row[n], precision[n] = math.sqrt(pivot), 1.0 / pivot
             for i in range(n):
                 precision[i] += projection[i] ** 2 / pivot

@@ -72,9 +72,7 @@ class Evidence:
         logs = np.append(self._logs, np.zeros(_RELEVANCE + width - len(self._logs)))
         usual = np.append(_USUAL, np.zeros(width))
         leeway = np.append(_LEEWAY, np.full(width, _RELEVANCE_LEEWAY))
-        groups = [
-            (z[rows], values[rows]) for rows in _groups(arms, min(_ROUNDS, 192 * (width + 1)))
-        ]
+        groups = [(z[rows], values[rows]) for rows in _groups(arms, width)]
         grams: list[Floats | None] = [None] * len(groups)
         if self._given is not None:
             given = [self._given(points, points) for points, _ in groups]
@@ -99,12 +97,13 @@ class Evidence:
         return mean
 
 
-def _groups(arms: Ints, budget: int) -> list[Ints]:
-    """About `budget` rows to judge by, in groups from one arm that each span its history."""
+def _groups(arms: Ints, width: int) -> list[Ints]:
+    """Rows to judge by, in groups from one arm that each span its history. Fewer if narrow."""
+    size, budget = min(_GROUP, 32 * (width + 1)), min(_ROUNDS, 160 * (width + 1))
     played, counts = np.unique(arms, return_counts=True)
     groups = []
     for arm, count in zip(played, counts, strict=True):
-        rows, parts = np.flatnonzero(arms == arm), -(-count // _GROUP)
+        rows, parts = np.flatnonzero(arms == arm), -(-count // size)
         groups += [(part, -count, rows[part::parts]) for part in range(parts)]
     ranked = [rows for *_, rows in sorted(groups, key=lambda group: group[:2])]
     return ranked[: np.searchsorted(np.cumsum([max(len(r), 32) for r in ranked]), budget) + 1]

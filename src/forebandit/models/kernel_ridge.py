@@ -124,7 +124,8 @@ class KernelModel(TunedModel):
         space = self._space(len(samples))
         if not self._believe(samples.tobytes(), space):
             raise InputError(BAD_SAMPLES)
-        return Outlook(self.belief[0].copy(), self.belief[1].copy(), space[2], self.scales.item(0))
+        belief = self.belief.copy()
+        return Outlook(belief[0], belief[1], space[2], self.scales.item(0))
 
     def learn(self, x: bytes, arm: int, reward: float) -> None:
         if not self._limit and self.tallies[arm, slot.POINTS] >= MAX_POINTS:
@@ -240,7 +241,7 @@ class KernelModel(TunedModel):
 
     def _replay(self, contexts: Floats, arms: Ints, rewards: Floats, stamps: Floats) -> None:
         for x, arm, reward, stamp in zip(
-            contexts, arms.tolist(), rewards.tolist(), stamps, strict=True
+            contexts, arms.tolist(), rewards.tolist(), stamps.tolist(), strict=True
         ):
             self._frame[slot.SEEN] = stamp
             self._absorb(x.tobytes(), arm, reward)

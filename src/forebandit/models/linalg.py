@@ -89,7 +89,18 @@ def add_quadratics(symmetric: Floats, v: Floats, n: int, out: Floats) -> None:
                 p, q, s, t = across[0, r], across[1, r], across[2, r], across[3, r]
                 out[r] += down[0, r] * (a[0] * p + a[1] * q + a[2] * s + a[3] * t)
     for i in range(0, n - 3, 4):
-        for j in range(0, i + 1, 4):
+        a, b = _coefficients(symmetric, i, i), _coefficients(symmetric, i + 1, i)
+        c, d = _coefficients(symmetric, i + 2, i), _coefficients(symmetric, i + 3, i)
+        down = v[i:]
+        for r in range(len(out)):
+            p, q, s, t = down[0, r], down[1, r], down[2, r], down[3, r]
+            out[r] += (
+                p * (a[0] * p + b[0] * q + c[0] * s + d[0] * t)
+                + q * (b[1] * q + c[1] * s + d[1] * t)
+                + s * (c[2] * s + d[2] * t)
+                + t * t * d[3]
+            )
+        for j in range(0, i, 4):
             a, b = _coefficients(symmetric, i, j), _coefficients(symmetric, i + 1, j)
             c, d = _coefficients(symmetric, i + 2, j), _coefficients(symmetric, i + 3, j)
             down, across = v[i:], v[j:]

@@ -44,6 +44,8 @@ class Screening:
     rewards: Floats  # those out of reach are drawn in
     centre: Floats
     reach: Floats  # a reward farther than this from its arm's centre is a suspect
+    level: Floats  # the mean and the scale of an arm that is apart
+    unit: Floats
     apart: Floats  # the gap, for an arm whose rewards are nowhere near the others', and else 0
 
 
@@ -65,7 +67,7 @@ def screen(arms: Ints, rewards: Floats, count: int) -> Screening:
             apart[arm] = abs(centre[arm] - middle)
     offsets, together = rewards - centre[arms], apart[arms] == 0.0
     distances = np.abs(offsets)
-    reach = np.maximum(_reach(arms[together], distances[together]), 2.0 * apart)
+    reach = np.maximum(_reach(arms[together], distances[together]), 10.0 * apart)
     for arm in np.flatnonzero(apart):  # its own far rewards are real once they recur
         own = np.sort(distances[arms == arm])
         reach[arm] = max(reach[arm], 2.0 * own[-max(2, math.ceil(0.03 * len(own)))])
@@ -73,7 +75,11 @@ def screen(arms: Ints, rewards: Floats, count: int) -> Screening:
     known = np.bincount(arms[excess <= 1.0], minlength=count)[arms] >= 16
     drawn_in = centre[arms] + np.sign(offsets) * reach[arms] * (2.0 - 1.0 / excess.clip(1.0))
     keep = (excess <= 1.0) | (known & (excess < 10.0))
-    return Screening(keep, np.where(excess > 1.0, drawn_in, rewards), centre, reach, apart)
+    rewards, level, unit = np.where(excess > 1.0, drawn_in, rewards), centre.copy(), apart / 2.0
+    for arm in np.flatnonzero(apart):
+        own = rewards[keep & (arms == arm)]
+        level[arm], unit[arm] = own.mean(), max(unit[arm], own.std())
+    return Screening(keep, rewards, centre, reach, level, unit, apart)
 
 
 def _reach(arms: Ints, distances: Floats) -> float:

@@ -95,8 +95,7 @@ class ModelPolicy(Policy):
         if not len(mean) == len(std) == len(self.arms):
             raise InputError(f"mean and std need an entry for each of the {len(self.arms)} arms")
         belief = np.array((mean, std), np.float64)
-        values = belief.ravel().tolist()
-        if belief.ndim != 2 or not math.isfinite(sum(values)) or min(values[len(mean) :]) < 0.0:
+        if belief.ndim != 2 or not rules.is_belief(belief):
             raise InputError(
                 "mean and std must be finite, and std not negative; leave an arm out with eligible="
             )

@@ -71,6 +71,14 @@ def _pick(belief: Floats, rule: Floats, scales: Floats, tallies: Floats, normals
 
 
 @direct
+def is_belief(belief: Floats) -> bool:
+    faults = 0
+    for a in range(belief.shape[1]):
+        faults += not (abs(belief[0, a]) < math.inf and 0.0 <= belief[1, a] < math.inf)
+    return faults == 0
+
+
+@direct
 def pick(
     belief: Floats, rule: Floats, scales: Floats, tallies: Floats, normals: Floats, start: int
 ) -> int:
