@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from forebandit.lab.backtesting import Backtest
 
 _NOT_ON_OFFER = ("true-context", "best-fixed")  # one ignores the budget; the other is the bar
+_ROUNDING = 1e-9
 _SMALL_SAVING = 0.01
 _FEWEST_DAYS, _FEWEST_ROUNDS = 14, 100
 _MANY_GAPS = 0.1
@@ -37,18 +38,29 @@ class Verdict:
         }
 
 
+def is_sure(saving: Interval, cost: float) -> bool:
+    """Whether the whole interval of a saving on `cost` is above 0, by more than rounding."""
+    return saving.low > _ROUNDING * cost
+
+
+def type_to_beat(result: "Backtest") -> tuple[str, Outcome]:
+    """The best fixed type, or the current one where that is not allowed and yet cheaper."""
+    fixed, current = result.strategies["best-fixed"], result.current
+    if current is not None and current.cost.value < fixed.cost.value:
+        return str(result.current_type), current
+    return result.best_type, fixed
+
+
 def judge(result: "Backtest") -> Verdict:
     """Switch only if a strategy's whole interval of savings on the best fixed type is above 0."""
-    fixed, fixed_type, current = result.strategies["best-fixed"], result.best_type, result.current
-    # The current type is not among the allowed ones if it is cheaper than the best of them.
-    if current is not None and current.cost.value < fixed.cost.value:
-        fixed, fixed_type = current, str(result.current_type)
-    lows = {
-        name: outcome.saving(fixed).low
+    (fixed_type, fixed), current = type_to_beat(result), result.current
+    savings = {
+        name: outcome.saving(fixed)
         for name, outcome in result.strategies.items()
         if name not in _NOT_ON_OFFER
     }
-    winners = [name for name, low in lows.items() if low > 1e-9 * fixed.cost.value]
+    lows = {name: saving.low for name, saving in savings.items()}
+    winners = [name for name, saving in savings.items() if is_sure(saving, fixed.cost.value)]
     winner = "value" if "value" in winners else max(winners, key=lows.__getitem__, default=None)
     short = result.rounds < max(_FEWEST_DAYS * fixed.rounds_a_day, _FEWEST_ROUNDS)
     if winner is None:
@@ -90,7 +102,7 @@ def judge(result: "Backtest") -> Verdict:
 
 
 def _about_staying(result: "Backtest", fixed: Outcome) -> list[str]:
-    if (room := fixed.regret.value) > 1e-9 * fixed.cost.value:
+    if (room := fixed.regret.value) > _ROUNDING * fixed.cost.value:
         most = _percent(room / fixed.cost.value)
         remarks = [f"Even with perfect foresight, switching would save at most {most}."]
     elif fixed is result.strategies["best-fixed"]:

@@ -14,6 +14,7 @@ from forebandit.arrays import Floats
 from forebandit.errors import InputError
 from forebandit.lab.backtesting import backtest
 from forebandit.lab.intervals import Interval, total
+from forebandit.lab.verdict import type_to_beat
 from forebandit.vm import AgentSettings, Fleet
 from forebandit.vm.fleet import periods_a_day
 
@@ -94,10 +95,8 @@ def run_cell(cell: Cell) -> dict[str, Any]:
         seeds=[cell.seed],
         jobs=1,
     )
-    outcome, fixed = result.strategies[setting.query], result.strategies["best-fixed"]
-    best_type = result.verdict.best_type
-    if result.current is not None and best_type != result.best_type:
-        fixed = result.current  # it is not allowed, and yet cheaper than any type that is
+    outcome = result.strategies[setting.query]
+    best_type, fixed = type_to_beat(result)
     savings = (fixed.costs - outcome.costs)[0]
     starts = np.arange(0, rounds, _stride(rounds, problem.period))
     return {

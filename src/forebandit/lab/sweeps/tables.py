@@ -10,6 +10,7 @@ import polars as pl
 
 from forebandit.lab.sweeps.cells import Cell, Setting, pooled_saving
 from forebandit.lab.sweeps.workers import Failure
+from forebandit.lab.verdict import is_sure
 
 _MONTH = timedelta(days=30)
 _SETTING = dict.fromkeys(Setting._fields, pl.String)
@@ -86,7 +87,7 @@ class Sweep:
 def _pooled(cell: Cell, results: list[dict[str, Any]]) -> dict[str, Any]:
     first, period = results[0], cell.problem.period
     saving, whole = pooled_saving(results, period), first["best_fixed_cost"] or 1.0
-    verdict = "switch" if saving.low > 1e-9 * whole else "pin"
+    verdict = "switch" if is_sure(saving, whole) else "pin"
     shares = {name: v and v / whole for name, v in saving.to_dict("share").items()}
     return {
         "trace": cell.trace,
