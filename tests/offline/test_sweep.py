@@ -188,6 +188,13 @@ def test_a_slip_is_refused_before_any_work(tmp_path, options, message):
     assert not (tmp_path / "done").exists()
 
 
+def test_a_cluster_without_the_extra_leaves_no_checkpoint(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with pytest.raises(fb.MissingExtraError, match=r"pip install '\.\[dask\]'"):
+        sweep(TRACES, FLEET, scheduler="tcp://127.0.0.1:1", checkpoint=tmp_path / "done")
+    assert not (tmp_path / "done").exists()
+
+
 def write_trace(path, loads):
     hours = np.datetime64("2024-01-01T00:00:00") + np.arange(len(loads)) * np.timedelta64(1, "h")
     path.write_text("timestamp,value\n" + "".join(map("{},{}\n".format, hours, loads)))

@@ -138,6 +138,8 @@ def check_place(jobs: int | None, scheduler: str | None) -> None:
         whole(jobs, "jobs", 1, 4096)
         if scheduler is not None:
             raise InputError("jobs counts local processes, and a cluster has its own; give one")
+    if scheduler:
+        import_extra("distributed", "dask")
 
 
 def run_all(
