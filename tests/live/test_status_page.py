@@ -1,7 +1,5 @@
 """The status page, and what other pages can do to the service, in Chromium."""
 
-import shutil
-
 import pytest
 
 from forebandit.live import Outcome
@@ -9,18 +7,6 @@ from forebandit.live.tick import tick
 from tests.live.helpers import ARMS, DECISIONS, entries, expert_server, hour
 
 HOSTILE = "<script>alert(1)</script>$x$"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    playwright = pytest.importorskip("playwright.sync_api")
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs chromium on the PATH")
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-    with playwright.sync_playwright() as driver:
-        launched = driver.chromium.launch(executable_path=chromium, args=quiet)
-        yield launched
-        launched.close()
 
 
 def test_the_page_shows_the_agents_and_keeps_names_as_text(serve, deploy, browser):

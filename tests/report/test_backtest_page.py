@@ -1,7 +1,6 @@
 import base64
 import json
 import re
-import shutil
 import xml.etree.ElementTree as ElementTree
 from dataclasses import replace
 
@@ -19,18 +18,6 @@ from forebandit.vm import C4, Fleet
 SERIES = "</title><script>document.title='hacked'</script>[bold]$\\oops$"
 TYPES = ["=1+1", "[/red]:smile:", "$\\frac$_負荷\x1b[2J", "<img src=x onerror=alert(1)>", "w" * 300]
 HOSTILE = Fleet([replace(each, name=name) for each, name in zip(C4, TYPES, strict=True)], 25)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    playwright = pytest.importorskip("playwright.sync_api", reason="needs playwright")
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs chromium on the PATH")
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-    with playwright.sync_playwright() as driver:
-        launched = driver.chromium.launch(executable_path=chromium, args=quiet)
-        yield launched
-        launched.close()
 
 
 def opened(browser, path, width):
