@@ -53,6 +53,8 @@ def test_init_takes_the_backtests_flags_and_a_history(cli, tmp_path):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
+        ("init", "--arms a,b,c"),
+        ("init --peak-vcpus 40", "load.csv --peak-vcpus"),
         ("init --arms a,a", "twice"),
         ("init --arms a,b --policy magic", "policy must be"),
         ("init --arms a,b --per-vcpu 3", "--per-vcpu"),

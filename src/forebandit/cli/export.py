@@ -26,7 +26,9 @@ def export(
     config: ConfigOption = CONFIG,
     agent: AgentOption = "default",
 ) -> None:
-    """Write the journal's decisions, each with the context known when it was made.
+    """Write the journal's decisions as a log.
+
+    Each has the context that was known when it was made.
 
     \b
     Example:

@@ -73,6 +73,13 @@ def init(
     from forebandit.live.starter import write_starter
     from forebandit.sources.spans import format_duration
 
+    if arms is None and not history.trace and vm.per_vcpu is None:
+        raise InputError(
+            "say what to choose between, with one of:\n"
+            "  --arms a,b,c             the arms of any problem\n"
+            "  --per-vcpu X             VM types, where one busy vCPU serves a load of X\n"
+            "  load.csv --peak-vcpus N  VM types, where N vCPUs are busy at that trace's peak"
+        )
     trace = history.read() if history.trace else None
     agent: dict[str, Any] = {}
     if arms is not None:

@@ -21,7 +21,7 @@ def inspect(
     ] = False,
     as_json: Annotated[bool, Option("--json", help="Print JSON in place of the text.")] = False,
 ) -> None:
-    """Show how a trace was understood, and how well it can be forecast.
+    """Show how a trace was read, and how well it can be forecast.
 
     \b
     Examples:

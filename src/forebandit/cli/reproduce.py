@@ -30,7 +30,7 @@ class OptionalTrace(TraceOptions):
 @expand_options
 def reproduce(
     source: OptionalTrace,
-    out: Annotated[Path, Option(metavar="DIR", help="The folder for figures and numbers.")],
+    out: Annotated[Path, Option(metavar="FOLDER", help="The folder for figures and numbers.")],
     per_vcpu: Annotated[
         float | None, Option(metavar="LOAD", help="The load that one busy vCPU serves.")
     ] = None,

@@ -59,7 +59,7 @@ def sweep(
     ] = Path("sweep-results"),
     as_json: Annotated[bool, Option("--json", help="Print JSON in place of the tables.")] = False,
 ) -> None:
-    """Backtest many traces and settings, and rank where switching VM types pays.
+    """Backtest many traces and settings, and rank the savings.
 
     Run it again to resume. If some cells fail, the rest are written and it exits 1.
 

@@ -94,7 +94,7 @@ def expand_options(command: Callable[..., None]) -> Callable[..., None]:
     with them gathered in `source`.
     """
     groups: dict[str, Any] = {}
-    flags = []
+    flags: list[inspect.Parameter] = []
     for parameter in inspect.signature(command, eval_str=True).parameters.values():
         if isinstance(kind := parameter.annotation, type) and dataclasses.is_dataclass(kind):
             groups[parameter.name] = kind
