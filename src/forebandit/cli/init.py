@@ -62,7 +62,7 @@ def init(
 ) -> None:
     """Write a config for tick and serve.
 
-    Name your own arms, or give the flags that you gave to backtest.
+    Name your own arms, or give the trace and fleet that you gave to backtest.
 
     \b
     Examples:
