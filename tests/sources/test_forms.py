@@ -231,3 +231,9 @@ def test_numbers_and_names_survive_any_dialect(tmp_path_factory, values, sep, en
 @pytest.mark.parametrize("name", ["Größe €", "é", "µs – p95", "<meta charset='koi8-r'> é"])
 def test_names_survive_each_encoding(read, name, encoding):
     assert read(f"time,{name}\n2024-05-01 00:00,1\n".encode(encoding)).name == name
+
+
+@pytest.mark.parametrize("heading", ["time", "\ufefftime", "époque"])
+def test_a_byte_order_mark_changes_nothing(tmp_path, heading):
+    (path := tmp_path / "load").write_bytes(f"\ufeff{heading}{CLEAN[9:]}".encode())
+    assert read_trace(path).to_csv() == CLEAN

@@ -41,6 +41,11 @@ class Column:
         return stripped(self.cells.cast(pl.String))
 
 
+def computed(cells: pl.Series, expression: pl.Expr) -> pl.Series:
+    """`expression` of `pl.first()`, in pieces on every core. A Series' own methods use one."""
+    return cells.to_frame().lazy().select(expression).collect(engine="streaming").to_series()
+
+
 def stripped(cells: pl.Series) -> pl.Series:
     # A space after the separator hides a cell's quotes from the CSV parser.
     padded = pl.first().str.starts_with(' "') & pl.first().str.ends_with('"')

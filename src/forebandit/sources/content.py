@@ -1,6 +1,7 @@
 """A file's bytes, and its text as UTF-8."""
 
 import codecs
+import io
 import os
 import stat
 import sys
@@ -31,14 +32,25 @@ def read_content(path: FilePath) -> bytes:
 
 
 def read_bytes(path: FilePath) -> bytes:
-    """The whole of a file, or of standard input for `-`."""
+    """A file, or standard input for `-`. A UTF-8 byte-order mark may be left out."""
     try:
         if path == "-":
             return _read(sys.stdin.buffer, path)
-        with open(path, "rb") as file:
-            return _read(file, path)
+        with open(path, "rb", buffering=0) as file:
+            if file.seekable():
+                _pass_mark(file)
+            with io.BufferedReader(file) as buffered:
+                return _read(buffered, path)
     except OSError as error:
         raise InputError(f"cannot read {name_of(path)}: {error.strerror}; check the path") from None
+
+
+def _pass_mark(file: io.RawIOBase) -> None:
+    """Starts past a byte-order mark before text, as removing it later copies the whole file."""
+    start, head = file.tell(), file.read(16) or b""
+    text = head.removeprefix(codecs.BOM_UTF8)
+    is_text = text.strip() and text.isascii() and not is_binary(text)
+    file.seek(start + (len(head) - len(text) if is_text else 0))
 
 
 def _read(file: BinaryIO, path: FilePath) -> bytes:

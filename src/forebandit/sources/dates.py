@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta, timezone, tzinfo
 import polars as pl
 from dateutil import parser
 
-from forebandit.sources.column import Column
+from forebandit.sources.column import Column, computed
 from forebandit.sources.spans import to_micros
 
 MAX_DISTINCT_DATES = 100_000
@@ -39,7 +39,8 @@ def read_dates(column: Column, day_first: bool | None, has_zone: bool) -> tuple[
 
 
 def _parse_all(cells: pl.Series, spelling: str) -> pl.Series:
-    return cells.str.to_datetime(spelling, time_unit="us", strict=False, cache=False)
+    parse = pl.first().str.to_datetime(spelling, time_unit="us", strict=False, cache=False)
+    return computed(cells, parse)
 
 
 def _usual_spellings(example: str, day_first: bool | None) -> list[str]:

@@ -5,7 +5,7 @@ from collections import Counter
 import polars as pl
 
 from forebandit.arrays import Floats
-from forebandit.sources.column import Column
+from forebandit.sources.column import Column, computed
 from forebandit.sources.text import quoted
 from forebandit.sources.units import base_unit
 
@@ -83,22 +83,23 @@ def _read_plain(cells: pl.Series, decimal_comma: bool | None, separator: str) ->
     """The usual case at the parser's speed: bare numbers whose decimal mark is not in doubt."""
     first = cells.drop_nulls().head(_SAMPLE).str.strip_chars_start("+-")
     if not first.cast(pl.Int64, strict=False).has_nulls():
-        whole = cells.cast(pl.Int64, strict=False)
+        whole = computed(cells, pl.first().cast(pl.Int64, strict=False))
         if whole.null_count() == cells.null_count():
             return whole.cast(pl.Float64)
     as_point = first.str.contains(_POINT) | first.cast(pl.Float64, strict=False).is_finite()
     as_point, as_comma = as_point.fill_null(False), first.str.contains(_COMMA)
     if decimal_comma is None and (as_point != as_comma).any():
         decimal_comma = (as_comma & ~as_point).any()
-    spelled = cells.str.replace(",", ".", literal=True) if decimal_comma else cells
-    plain = spelled.cast(pl.Float64, strict=False)
+    spelled = pl.first().str.replace(",", ".", literal=True) if decimal_comma else pl.first()
+    plain = computed(cells, spelled.cast(pl.Float64, strict=False))
     if plain.null_count() > cells.null_count():
         unread = cells.filter(plain.is_null())
         if any(_present(part).is_not_null().any() for part in (unread.head(_SAMPLE), unread)):
             return None
-    if decimal_comma is False or not cells.str.contains(".", literal=True).any():
+    if decimal_comma is False or not (decimal_comma or _points_may_group(cells, separator)):
         return plain
-    return None if decimal_comma or _points_may_group(cells, separator) else plain
+    has_point = computed(cells, pl.first().str.contains(".", literal=True)).any()
+    return None if has_point else plain
 
 
 def _points_may_group(digits: pl.Series, separator: str) -> bool:

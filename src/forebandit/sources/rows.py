@@ -5,7 +5,7 @@ import polars as pl
 
 from forebandit.arrays import Floats, Mask
 from forebandit.errors import InputError
-from forebandit.sources.column import Column, is_blank, stripped
+from forebandit.sources.column import Column, computed, is_blank, stripped
 from forebandit.sources.tables import Table
 from forebandit.sources.text import counted
 
@@ -34,7 +34,8 @@ def _timed(frame: pl.DataFrame, when: Column) -> tuple[Mask, Mask]:
     skipped, totals = np.zeros((2, frame.height), bool)
     odd = when.cells.is_null()
     if when.cells.dtype == pl.String:
-        odd |= (when.cells < "0") | (when.cells >= ":")  # it does not begin with a digit
+        begins_with_digit = pl.first().is_between(pl.lit("0"), pl.lit(":"), closed="left")
+        odd |= ~computed(when.cells, begins_with_digit)
     if odd.any():
         rows, when, at = frame.filter(odd), when.filter(odd), odd.to_numpy()
         text = when.text()

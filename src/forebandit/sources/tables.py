@@ -6,7 +6,6 @@ import re
 from dataclasses import dataclass
 from itertools import islice
 
-import clevercsv
 import numpy as np
 import polars as pl
 
@@ -132,7 +131,7 @@ def _scan_line_ends(data: bytes) -> tuple[int, bool]:
         block = codes[at : at + _BLOCK + 1]
         is_feed = block[1:] == 10
         feeds += int(np.count_nonzero(is_feed))
-        bare += int(np.count_nonzero((block[:-1] == 13) & ~is_feed)) if has_cr else 0
+        bare += int(np.count_nonzero((block[:-1] == 13) > is_feed)) if has_cr else 0
     return feeds + bare, bare > 0 or data.endswith(b"\r")
 
 
@@ -143,6 +142,10 @@ def _find_separator(lines: list[str]) -> str:
     sample = "\n".join(line[:2000] for line in lines[:40])
     if _DECIMAL_COMMAS.fullmatch(sample):  # one heading above one column
         return ";" if "," in sample else ","
+    if _SEPARATORS.keys() & set(sample) <= {","}:  # there is nothing to choose between
+        return ","
+    import clevercsv  # slow to import
+
     dialect = clevercsv.Detector().detect(sample, delimiters=list(_SEPARATORS))
     return str(dialect.delimiter or ",") if dialect else ","
 

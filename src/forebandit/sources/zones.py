@@ -13,7 +13,8 @@ def to_utc(clock: Ints, zone: str | None, column: Column) -> Ints:
         return clock
     readings = pl.Series(clock).cast(pl.Datetime("us"))
     if zone is None:
-        _refuse_repeated_hour(readings, _repeats(clock), column)
+        if not (clock[1:] > clock[:-1]).all():
+            _refuse_repeated_hour(readings, _repeats(clock), column)
         return clock
 
     def convert(local: pl.Series, ambiguous: str) -> pl.Series:
