@@ -24,6 +24,7 @@ from forebandit.live import (
     tables,
 )
 from forebandit.live.errors import ConflictError, StorageError
+from forebandit.live.statements import Statement
 from tests.live.helpers import (
     ARMS,
     behaviour,
@@ -252,19 +253,41 @@ def test_a_process_that_was_idle_skips_ahead_by_the_snapshot(deploy):
 
 
 @both
-def test_look_ups_use_the_right_index_even_if_planned_on_a_tiny_journal(deploy):
+def test_look_ups_use_the_right_index_even_if_planned_on_a_tiny_journal(deploy, monkeypatch):
     deployment, seen = deploy(), []
     play(runner := deployment.start(), 1)
-    sa.event.listen(deployment.database.engine, "before_cursor_execute", lambda *a: seen.append(a))
+    engine, select = deployment.database.engine, Statement.select
+
+    def watched(statement, connection, values):
+        seen.append((statement.text(connection)[0], values))
+        return select(statement, connection, values)
+
+    monkeypatch.setattr(Statement, "select", watched)
+    sa.event.listen(engine, "before_cursor_execute", lambda *a: seen.append(a[2:4]))
     runner.records(list("abcde"))
     runner.decide(DecisionRequest(id="x"))
-    queries = [(text, values) for _, _, text, values, *_ in seen if text.startswith("SELECT")]
+    queries = [(text, values) for text, values in seen if text.startswith("SELECT")]
     assert len(queries) == 2
     with deployment.database.reading() as connection:
         explain = "EXPLAIN QUERY PLAN" if connection.engine.name == "sqlite" else "EXPLAIN"
         for text, values in queries:
             plan = str(connection.exec_driver_sql(f"{explain} {text}", values).all())
             assert "forebandit_journal_decision" in plan
+
+
+@pytest.mark.parametrize("location", ["postgres"], indirect=True)
+def test_one_request_fails_when_all_connections_are_lost(deploy, postgres):
+    deployment = deploy()
+    play(runner := deployment.start(), 2)
+    with deployment.database.reading(), deployment.database.reading():
+        pass
+    postgres.execute(
+        "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname LIKE 'test%'"
+    )
+    with pytest.raises(StorageError, match="cannot use PostgreSQL"):
+        runner.decide()
+    play(runner, 2)
+    assert deployment.status().decisions == 4
 
 
 def test_a_locked_database_is_an_error_that_passes(deploy, tmp_path, monkeypatch):

@@ -14,6 +14,7 @@ import sqlalchemy as sa
 
 from forebandit.errors import InputError, import_extra
 from forebandit.live.errors import StorageError
+from forebandit.live.statements import send
 from forebandit.live.tables import REVISION, VERSION_TABLE
 
 LOCK_SECONDS = 60
@@ -69,9 +70,9 @@ class Database:
             begin = f"BEGIN; SELECT pg_advisory_xact_lock({_LOCK_SPACE}, {key})"
         with self._turn, self.reading() as connection:
             try:
-                connection.exec_driver_sql(begin)
+                send(connection, begin)
                 yield connection
-                connection.exec_driver_sql("COMMIT")
+                send(connection, "COMMIT")
             except BaseException:
                 connection.invalidate()  # closing is the one rollback that cannot fail
                 raise
@@ -126,6 +127,7 @@ class Database:
         settings = config.Config()
         settings.set_main_option("script_location", "forebandit.live:migrations")
         with self.writing("") as connection:
+            connection.begin()  # tells Alembic that the transaction is not its own to end
             settings.attributes["connection"] = connection
             command.upgrade(settings, "head")
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 from itertools import islice
+from typing import Any
 
 import sqlalchemy as sa
 from pydantic_core import from_json, to_json
@@ -11,6 +12,7 @@ from pydantic_core import from_json, to_json
 from forebandit.live.config import read_config
 from forebandit.live.database import Database
 from forebandit.live.records import Entry, Record, gather
+from forebandit.live.statements import Statement
 from forebandit.live.tables import DECISION_KEY, journal, snapshots
 
 PAGE = 500
@@ -20,13 +22,15 @@ _c = journal.c
 _key = sa.literal_column(DECISION_KEY, sa.Text)
 _ANY = sa.select(_c.seq, _c.time, _c.kind, _c.decision, _c.body)
 _ENTRIES = _ANY.where(_c.agent == sa.bindparam("agent"))
-_FROM = _ENTRIES.where(_c.seq >= sa.bindparam("seq")).order_by(_c.seq).limit(PAGE)
+_FROM = Statement(_ENTRIES.where(_c.seq >= sa.bindparam("seq")).order_by(_c.seq).limit(PAGE))
 _ABOUT = _ANY.where(_key.in_(sa.bindparam("keys", expanding=True)))
-_TAIL_AND_ONE = sa.union_all(
-    _ENTRIES.where(_c.seq.between(sa.bindparam("seq"), sa.bindparam("next"))),
-    _ANY.where(_key == sa.bindparam("key")),
+_TAIL_AND_ONE = Statement(
+    sa.union_all(
+        _ENTRIES.where(_c.seq.between(sa.bindparam("seq"), sa.bindparam("next"))),
+        _ANY.where(_key == sa.bindparam("key")),
+    )
 )
-_APPEND = journal.insert()
+_APPEND = Statement(journal.insert())
 _OURS = snapshots.c.agent == sa.bindparam("agent")
 _SNAPSHOT = sa.select(snapshots.c.state).where(_OURS).order_by(snapshots.c.seq.desc()).limit(1)
 
@@ -49,7 +53,9 @@ class Journal:
         records: dict[str, Record] = {}
         remaining = iter({f"{self._agent}/{id}" for id in ids})
         while page := list(islice(remaining, PAGE)):
-            gather(sorted(self._select(_ABOUT, keys=page)), records)
+            gather(
+                sorted(_entries(self._connection.execute(_ABOUT, {"keys": page}).all())), records
+            )
         return records
 
     def records_if_last(self, seq: int, time: float, id: str | None) -> dict[str, Record] | None:
@@ -85,7 +91,7 @@ class Journal:
             }
             for entry in entries
         ]
-        self._connection.execute(_APPEND, rows)
+        _APPEND.insert(self._connection, rows)
 
     def snapshot(self) -> bytes | None:
         state: bytes | None = self._connection.scalar(_SNAPSHOT, {"agent": self._agent})
@@ -99,9 +105,12 @@ class Journal:
         self._connection.execute(snapshots.delete().where(snapshots.c.agent == self._agent))
         self._connection.execute(snapshots.insert().values(agent=self._agent, seq=seq, state=state))
 
-    def _select(self, statement: sa.Executable, **values: object) -> list[Entry]:
-        rows = self._connection.execute(statement, {"agent": self._agent, **values}).all()
-        return [Entry(seq, time, kind, id, from_json(body)) for seq, time, kind, id, body in rows]
+    def _select(self, statement: Statement, **values: object) -> list[Entry]:
+        return _entries(statement.select(self._connection, {"agent": self._agent, **values}))
+
+
+def _entries(rows: Sequence[Any]) -> list[Entry]:
+    return [Entry(seq, time, kind, id, from_json(body)) for seq, time, kind, id, body in rows]
 
 
 def read_decisions(config_path: str | os.PathLike[str], agent: str = "default") -> Iterator[Record]:
