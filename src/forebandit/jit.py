@@ -30,15 +30,20 @@ _OPTIONS: dict[str, Any] = {
 
 
 @functools.cache
+def _folder_digest(folder: Path) -> str:
+    files = [Path(__file__), *sorted(folder.glob("*.py"))]
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
+@functools.cache
 def _source_digest(module_name: str) -> str:
     """Covers the constants and the compiled code that a module imports, unlike Numba's stamp."""
     module = sys.modules[module_name]
     compiled_kinds = Dispatcher, _Intrinsic
     callees = {v.__module__ for v in vars(module).values() if isinstance(v, compiled_kinds)}
     others = "".join(_source_digest(name) for name in sorted(callees - {module_name}))
-    files = [Path(__file__), *sorted(Path(str(module.__file__)).parent.glob("*.py"))]
-    source = b"".join(file.read_bytes() for file in files)
-    return hashlib.sha256(source + others.encode()).hexdigest()
+    own = _folder_digest(Path(str(module.__file__)).parent)
+    return hashlib.sha256((own + others).encode()).hexdigest()
 
 
 @functools.cache
