@@ -30,6 +30,8 @@ class Exp3(ExponentialWeights):
     [0.0, 1.0]
     """
 
+    _reads_contexts = False
+
     def weights(self, x: Any = None) -> Floats:
         """Each arm's share of the weight."""
         return self.probabilities([x]).ravel()
@@ -57,7 +59,9 @@ class Exp3(ExponentialWeights):
             ledger[-len(excluded) :][excluded] = np.inf
         return book.weigh(ledger, self._settings, self._chances, uniforms, at)
 
-    def _charge(self, reading: Hashable, index: int, reward: float, chance: float) -> None:
+    def _charge(
+        self, reading: Hashable, index: int, reward: float, chances: bytes, at: int
+    ) -> None:
         try:
             ledger = self._ledgers.get(reading)
         except TypeError:
@@ -68,7 +72,7 @@ class Exp3(ExponentialWeights):
             self._check_room([reading])
             ledger = self._ledgers[reading] = self._blank.copy()
             self._set_rate()
-        book.charge(ledger, self._settings, index, reward, chance, True)
+        book.charge(ledger, self._settings, index, reward, chances, at, True)
 
     def _check_room(self, readings: list[Hashable]) -> None:
         if len(self._ledgers) + len({r for r in readings if r not in self._ledgers}) > MAX_CONTEXTS:
@@ -100,6 +104,8 @@ class ContextualExp3(Exp3):
     >>> policy.choose_many(["cold", "hot"]).arms
     ['tea', 'ice']
     """
+
+    _reads_contexts = True
 
     def _read(self, x: Any) -> Hashable:
         if x is None or type(x) is str or type(x) is int:

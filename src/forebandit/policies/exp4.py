@@ -126,7 +126,7 @@ class Exp4(ExponentialWeights):
         total = np.dot(self.weights(), advice, self._chances).cumsum()
         return int(total.searchsorted(uniforms[at] * total[-1], "right"))
 
-    def _charge(self, reading: Reading, index: int, reward: float, chance: float) -> None:
+    def _charge(self, reading: Reading, index: int, reward: float, chances: bytes, at: int) -> None:
         match reading:
             case (x, arms_then, np.ndarray() as advice) if len(advice) == self._count:
                 arm, ledger = self.arms[index], self._ledgers[None]
@@ -136,8 +136,8 @@ class Exp4(ExponentialWeights):
         for learner in learners:
             learner.check_reward(reward)
         for learner in learners:
-            learner.learn_one(x, arm, reward, chance)
-        loss = book.charge(ledger, self._settings, index, reward, chance, False)
+            learner.learn_one(x, arm, reward, np.frombuffer(chances).item(at))
+        loss = book.charge(ledger, self._settings, index, reward, chances, at, False)
         ledger[-self._count :] += loss * advice[:, arms_then.index(arm)]
 
     def learn_many(self, contexts: Any, arms: Any, rewards: Any, probabilities: Any = None) -> None:

@@ -1,7 +1,6 @@
 """Exponential weights: the one implementation behind EXP3, its contextual form and EXP4."""
 
 import math
-import struct
 from abc import abstractmethod
 from collections.abc import Iterable
 from typing import Any
@@ -16,8 +15,6 @@ from forebandit.policies import ledger as book
 from forebandit.policies.base import Policy, logged_chances, not_a_choice
 from forebandit.policies.choice import RECORDED, Arm, Choice, Choices, Recorded
 from forebandit.state import shaped
-
-_chance_at = struct.Struct("d").unpack_from
 
 
 def exp4_bound(rounds: int, arms: int, experts: int) -> float:
@@ -47,6 +44,8 @@ class ExponentialWeights(Policy):
         half_life: Forget toward equal weights, by half over this many rewards.
         seed: Makes the choices repeatable.
     """
+
+    _reads_contexts = True
 
     def __init__(
         self,
@@ -91,7 +90,8 @@ class ExponentialWeights(Policy):
         """Fill `_chances`, and return the arm that `uniforms[at]` picks."""
 
     @abstractmethod
-    def _charge(self, reading: Any, index: int, reward: float, chance: float) -> None: ...
+    def _charge(self, reading: Any, index: int, reward: float, chances: bytes, at: int) -> None:
+        """Learn a round whose arm had the chance at place `at` among these floats."""
 
     def _is_sound(self) -> bool:
         arms = len(self.arms)
@@ -129,7 +129,7 @@ class ExponentialWeights(Policy):
 
     def choose(self, x: Any = None, eligible: Iterable[Arm] | None = None) -> Choice:
         excluded = None if eligible is None else self._excluded(eligible)
-        reading = self._read(x)
+        reading = self._read(x) if self._reads_contexts else None
         start = self._drawn if self._drawn <= self._last_start else self._refill()
         index = self._sample(reading, excluded, self._draws, start)
         self._drawn = start + 1
@@ -175,7 +175,7 @@ class ExponentialWeights(Policy):
             reward = self.check_reward(reward)
         reading = choice._context if context is None else self._read(context)
         if (index := self._indices.get(choice.arm)) is not None:
-            self._charge(reading, index, reward, _chance_at(choice._evidence, 8 * choice.index)[0])
+            self._charge(reading, index, reward, choice._evidence, choice.index)
 
     def learn_one(self, x: Any, arm: Arm, reward: float, probability: float | None = None) -> None:
         self.learn_many([x], [arm], [reward], None if probability is None else [probability])
@@ -189,7 +189,8 @@ class ExponentialWeights(Policy):
         for row, (index, reward) in enumerate(zip(indices.tolist(), values.tolist(), strict=True)):
             ledger = self._ledger(readings[row])
             share = (ledger.item(1 + index) + 1.0) / (ledger.item(0) + len(self.arms))
-            self._charge(readings[row], index, reward, chances[row] if chances else share)
+            chance = np.float64(chances[row] if chances else share)
+            self._charge(readings[row], index, reward, chance.tobytes(), 0)
 
     def _check_room(self, readings: list[Any]) -> None:
         """Raise if learning from all of these would pass a limit."""

@@ -12,6 +12,7 @@ import numpy as np
 
 from forebandit.arrays import Floats
 from forebandit.jit import direct, inner, lean
+from forebandit.models.intrinsics import floats
 from forebandit.models.linalg import decay, dot, scale
 
 # The settings' slots. RATE is η if the horizon is known, and else η at the first round.
@@ -70,10 +71,16 @@ def confine(advice: Floats, allowed: Floats, out: Floats) -> int:
 
 @direct
 def charge(
-    ledger: Floats, settings: Floats, arm: int, reward: float, chance: float, own_expert: bool
+    ledger: Floats,
+    settings: Floats,
+    arm: int,
+    reward: float,
+    chances: bytes,
+    at: int,
+    own_expert: bool,
 ) -> float:
     """Count a round. Returns its importance-weighted loss, which the arm's own expert may bear."""
-    arms = int(settings[ARMS])
+    arms, chance = int(settings[ARMS]), floats(chances)[at]
     loss = (settings[HIGH] - reward) / (settings[HIGH] - settings[LOW])
     weighted = float(loss / (chance + settings[IMPLICIT] * _rate(ledger, settings)))
     if settings[KEPT] < 1.0:
