@@ -97,6 +97,11 @@ def compiled(function: Function) -> Function:
     return _cached(function)
 
 
+def threaded(function: Function) -> Function:
+    """Compile a long-running function that lets other threads run meanwhile."""
+    return _cached(function, nogil=True)
+
+
 def lean(function: Function) -> Function:
     """Compile a function that allocates nothing. With no reference counts, a call costs half."""
     return _cached(function, _nrt=False)
