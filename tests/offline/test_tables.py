@@ -83,7 +83,7 @@ def test_a_matrix_of_contexts_stays_a_matrix(tmp_path):
 
 def test_columns_can_be_named_and_other_outcomes_are_not_context(read):
     text = "variant,revenue,click,chance,size,hour\na,3,1,0.5,2,1\nb,0,0,0.5,4+,2\n"
-    options = {"arm": "Variant", "reward": "revenue", "probability": "chance"}
+    options = {"arm_column": "Variant", "reward_column": "revenue", "probability_column": "chance"}
     assert read(text, **options).contexts.to_dict(as_series=False) == {
         "hour": [1, 2],
         "size": ["2", "4+"],

@@ -64,8 +64,8 @@ class LogOptions:
             source = read_decisions(self.log, self.agent)
         arms = split_names(self.arms)
         return read_log(
-            source, arm=self.arm_column, reward=self.reward_column, cost=self.cost_column,
-            probability=self.probability_column,
+            source, arm_column=self.arm_column, reward_column=self.reward_column,
+            cost_column=self.cost_column, probability_column=self.probability_column,
             context=None if self.context is None else split_names(self.context),
             arms=as_arms(arms) if arms else None, hash_width=self.hash_width,
             decimal_comma=self.decimal_comma, sheet=self.sheet,

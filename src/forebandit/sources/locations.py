@@ -20,8 +20,7 @@ def read_location(location: str, flags: dict[str, Any]) -> Trace:
                 "a URL is read as a Prometheus server, and needs --promql, such as "
                 "'sum(rate(http_requests_total[1h]))'; to read a file, download it first"
             )
-        query = flags.pop("promql")
-        return _call(read_prometheus, "Prometheus", [location, query], flags)
+        return _call(read_prometheus, "Prometheus", [location], flags)
     if location.startswith("cloudwatch:"):
         from forebandit.sources.cloudwatch import read_cloudwatch
 

@@ -25,7 +25,7 @@ _FIRST_WAIT, _LONGEST_WAIT = 0.5, 10.0
 
 def read_prometheus(
     url: str,
-    query: str,
+    promql: str,
     *,
     since: str | datetime = "14d",
     until: str | datetime | None = None,
@@ -36,7 +36,7 @@ def read_prometheus(
     timeout: float = 30.0,
     retries: int = 3,
 ) -> Trace:
-    """The value of `query` for each whole step in [since, until) that has ended.
+    """The value of `promql` for each whole step in [since, until) that has ended.
 
     A rate stamped 11:00 becomes the value of the step that begins at 10:00. Credentials come
     from PROMETHEUS_TOKEN, PROMETHEUS_USERNAME with PROMETHEUS_PASSWORD, and PROMETHEUS_HEADERS.
@@ -49,22 +49,22 @@ def read_prometheus(
     seconds = int(step.total_seconds())
     # Both ends are asked for: a rate needs the last one, and a raw reading the first.
     stamps = range(int(first.timestamp()), int(last.timestamp()) + 1, seconds)
-    results, notes = [], _window_notes(query, step)
+    results, notes = [], _window_notes(promql, step)
     with server.client:
         for at in range(0, len(stamps), CHUNK_STEPS):
             chunk = stamps[at : at + CHUNK_STEPS]
             reply = server.ask(
-                {"query": query, "start": chunk[0], "end": chunk[-1], "step": seconds}
+                {"query": promql, "start": chunk[0], "end": chunk[-1], "step": seconds}
             )
             results += replies.range_results(reply, server.name)
             notes += map(server.credentials.hide, replies.prometheus_warnings(reply))
     samples = replies.pick(replies.range_vectors(results, server.name), column, server.name)
     samples.reading = {
         "Format": f"Prometheus at {server.address}",
-        "Query": query,
+        "Query": promql,
     } | samples.reading
     samples.notes += dict.fromkeys(notes)
-    name = query if samples.name == "value" else samples.name
+    name = promql if samples.name == "value" else samples.name
     grid = Grid(step, since=first, until=last, stamped=stamped or samples.stamped)
     return grid.fill(replace(samples, name=name, interval=step // MICROSECOND))
 

@@ -126,10 +126,10 @@ def _read_path(path: str | os.PathLike[str], name: str, options: _Options) -> Lo
 def read_log(
     source: Any,
     *,
-    arm: str | None = None,
-    reward: str | None = None,
-    cost: str | None = None,
-    probability: str | None = None,
+    arm_column: str | None = None,
+    reward_column: str | None = None,
+    cost_column: str | None = None,
+    probability_column: str | None = None,
     context: Sequence[str] | None = None,
     arms: Sequence[Arm] | None = None,
     hash_width: int | None = None,
@@ -140,8 +140,8 @@ def read_log(
 
     `source` is a path to CSV, xlsx, Parquet, JSON Lines, Vowpal Wabbit text or dsjson ("-" is
     standard input), a data frame, a dict of columns, or what `live.journal.read_decisions` yields.
-    `arm`, `reward` or `cost`, `probability` and `context` name columns, where the usual names do
-    not fit. `arms` lists every arm; for Vowpal Wabbit it names the actions 1, 2, 3...
+    The other arguments are the flags of `forebandit evaluate`. Name columns only where the usual
+    names do not fit. `arms` lists every arm; for Vowpal Wabbit it names the actions 1, 2, 3...
 
     Vowpal Wabbit's features become named fields if every row has the same ones. Otherwise, or if
     `hash_width` is given, they go through `hash_features`.
@@ -152,10 +152,11 @@ def read_log(
     """
     if hash_width is not None:
         whole(hash_width, "the hash width", 2, MAX_COLUMNS)
-    columns = {"arm": arm, "reward": reward, "cost": cost, "probability": probability}
-    options = _Options(
-        {**columns, "context": context}, hash_width, decimal_comma, sheet, arms is not None
-    )
+    columns = {
+        "arm": arm_column, "reward": reward_column, "cost": cost_column,
+        "probability": probability_column, "context": context,
+    }  # fmt: skip
+    options = _Options(columns, hash_width, decimal_comma, sheet, arms is not None)
     name = "the log"
     try:
         if isinstance(source, str | os.PathLike):

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 import numpy as np
 
 from forebandit.arrays import Floats, Ints
-from forebandit.jit import compiled
+from forebandit.jit import threaded
 from forebandit.sources.logs.features import Features, Name
 from forebandit.sources.logs.fields import MAX_COLUMNS
 
@@ -33,7 +33,7 @@ class Scan:
     fault: str | None  # the word that stopped the scan, on the line after the last in `labels`
 
 
-@compiled
+@threaded
 def _scan(
     text: Any, labels: Any, counts: Any, ids: Any, values: Any, spans: Any, keys: Any, slots: Any
 ) -> Any:
@@ -152,9 +152,6 @@ def _scan(
         line += 1
         at += np.uint64(1 + (text[at] == _CR and text[at + _ONE] == _LF))
     return line, total, named, -1
-
-
-_scan.targetoptions["nogil"] = True  # type: ignore[attr-defined]
 
 
 def _name(text: bytes, space_start: int, space_end: int, start: int, stop: int) -> Name:
