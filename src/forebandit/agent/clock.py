@@ -9,6 +9,10 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LONGEST_GAP = timedelta(days=3660)
 
 
+def periods_a_day(period: timedelta) -> int:
+    return max(1, round(timedelta(days=1) / period))
+
+
 @saved("agent.Clock")
 class Clock:
     """Numbers the periods from 0. They start at whole multiples of `period` since 1970, in UTC."""

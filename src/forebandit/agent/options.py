@@ -6,15 +6,22 @@ from datetime import timedelta
 
 from forebandit.agent.guards import Guards, check_known
 from forebandit.errors import InputError
-from forebandit.policies import Arm, KernelThompson, ModelPolicy, Policy, arm_names
+from forebandit.policies import POLICIES, Arm, KernelThompson, ModelPolicy, Policy, arm_names
 from forebandit.query import RULES, Budget, Random, Rule, Value, Window
 
 
-def checked_policy(arms: int | Iterable[Arm], policy: Policy | None, seed: int | None) -> Policy:
+def checked_policy(
+    arms: int | Iterable[Arm], policy: Policy | str | None, seed: int | None
+) -> Policy:
     if policy is None:
         return KernelThompson(arms, seed=seed)
+    if isinstance(policy, str) and policy in POLICIES:
+        return POLICIES[policy](arms, seed=seed)
     if not isinstance(policy, Policy):
-        raise InputError(f"policy must be one such as fb.KernelUCB(arms); got {policy!r:.60}")
+        raise InputError(
+            f"policy must be one such as fb.KernelUCB(arms), or one of {', '.join(POLICIES)}; "
+            f"got {policy!r:.60}"
+        )
     if (names := arm_names(arms)) != policy.arms:
         raise InputError(
             f"the policy's arms are {policy.arms!r:.200} and the agent's {names!r:.200}; "
@@ -44,10 +51,12 @@ def checked_rule(query: Rule | str | None, policy: Policy, paper: bool) -> Rule:
     return copy.deepcopy(query)
 
 
-def checked_budget(budget: Budget | None, period: timedelta) -> Budget:
+def checked_budget(budget: Budget | str | None, period: timedelta) -> Budget:
+    if isinstance(budget, str):
+        budget = Budget.parse(budget)
     if budget is not None and not isinstance(budget, Budget):
         raise InputError(
-            f'budget must be a Budget, such as Budget.parse("10%"); got {budget!r:.60}'
+            f'budget must be a Budget, or text such as "10%", "72" or "10/day"; got {budget!r:.60}'
         )
     return (budget or Budget()).in_rounds_of(period)
 

@@ -41,9 +41,9 @@ class Parts:
         arms: int | Iterable[Arm],
         *,
         expert: Expert | None = None,
-        budget: Budget | None = None,
-        policy: Policy | None = None,
-        forecaster: Forecaster | None = None,
+        budget: Budget | str | None = None,
+        policy: Policy | str | None = None,
+        forecaster: Forecaster | str | None = None,
         query: Rule | str | None = None,
         prior: Prior | Callable[..., Any] | None = None,
         guards: Guards | None = None,
@@ -59,13 +59,13 @@ class Parts:
         Args:
             arms: A list of names, or a count for arms 0..n−1.
             expert: Called with a `Request`; returns a context, or None. It may raise.
-            budget: Limits queries. Without one there is no limit.
-            policy: By default `KernelThompson`.
-            forecaster: By default `forecast.Seasonal`.
+            budget: A `Budget`, or text such as "10%" or "10/day". Without one there is no limit.
+            policy: A policy or its name. By default kernel-thompson.
+            forecaster: A forecaster or its name. By default seasonal.
             query: A rule or its name. By default value; random for a policy with no model.
             prior: A `Prior`, or a function (x, arm) -> cost.
             guards: Limits on the choice.
-            seed: Makes the run repeatable. A policy that you pass has its own.
+            seed: Makes the run repeatable. A policy or forecaster that you build has its own.
             period: The length of a round.
             paper: Act on a point forecast, take the expert at its word, and default to window.
             timeout: Seconds to wait for the expert, which then runs in a thread of its own.
@@ -79,7 +79,7 @@ class Parts:
         self._query = options.checked_rule(query, policy, self._paper)
         self._rng = np.random.default_rng(None if seed is None else [seed, 1])
         self._clock = Clock(period)
-        self._timeline = Timeline(forecaster, period)
+        self._timeline = Timeline(forecaster, period, seed)
         self._beliefs: Beliefs | None = None
         if isinstance(policy, ModelPolicy):
             self._form = Form(policy.encoder)
@@ -157,7 +157,7 @@ class Parts:
         return self._account.budget
 
     @budget.setter
-    def budget(self, budget: Budget | None) -> None:
+    def budget(self, budget: Budget | str | None) -> None:
         with self._lock:
             self._account.change(options.checked_budget(budget, self._clock.period))
 

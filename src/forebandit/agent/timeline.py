@@ -5,8 +5,15 @@ import math
 from datetime import timedelta
 from typing import Any, TypeAlias
 
+from forebandit.agent.clock import periods_a_day
 from forebandit.arrays import Floats
-from forebandit.forecast import Forecaster, SampleForecaster, Seasonal, with_samples
+from forebandit.forecast import (
+    Forecaster,
+    SampleForecaster,
+    Seasonal,
+    make_forecaster,
+    with_samples,
+)
 from forebandit.forecast.checks import MAX_PERIOD
 from forebandit.forecast.protocol import check_rows, given
 from forebandit.state import saved
@@ -28,10 +35,16 @@ class Timeline:
 
     _draft: "Timeline | None" = None  # saves work; never stored
 
-    def __init__(self, forecaster: Forecaster | None, period: timedelta) -> None:
-        day = round(timedelta(days=1) / period)
-        day = day if 1 <= day <= MAX_PERIOD else 1
-        self._forecaster = with_samples(Seasonal(day) if forecaster is None else forecaster)
+    def __init__(
+        self, forecaster: Forecaster | str | None, period: timedelta, seed: int | None
+    ) -> None:
+        day = periods_a_day(period)
+        day = day if day <= MAX_PERIOD else 1  # too many to remember, so no daily cycle
+        if forecaster is None or isinstance(forecaster, str):
+            forecaster = make_forecaster(
+                "seasonal" if forecaster is None else forecaster, day, seed
+            )
+        self._forecaster = with_samples(forecaster)
         # Whole weeks, or days where rounds are short. Twice this many rounds are held or awaited.
         cycle = 7 * day if day <= 24 else day
         self._cycle = cycle * math.ceil(168 / cycle)

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from forebandit.agent import Agent, Budget, Guards
+from forebandit.agent.clock import periods_a_day
 from forebandit.arrays import Floats
 from forebandit.errors import InputError
 from forebandit.forecast import Forecaster, make_forecaster
 from forebandit.policies import POLICIES, ModelPolicy
-from forebandit.vm.fleet import HOUR, Fleet, periods_a_day, undominated
+from forebandit.vm.fleet import HOUR, Fleet, undominated
 from forebandit.vm.instances import arm_features, check_known
 from forebandit.vm.prior import CostModel
 
@@ -67,7 +68,7 @@ def build_agent(
     settings: AgentSettings | None = None,
     *,
     expert: Callable[..., Any] | None = None,
-    budget: Budget | None = None,
+    budget: Budget | str | None = None,
     guards: Guards | None = None,
     forecaster: Forecaster | None = None,
     period: timedelta = HOUR,
@@ -84,7 +85,7 @@ def build_agent(
         expert=expert,
         budget=budget,
         policy=_policy(fleet, settings, seed),
-        forecaster=forecaster or settings.new_forecaster(period),
+        forecaster=forecaster or settings.forecaster,
         query=settings.query,
         prior=cost_prior(fleet, period) if settings.prior else None,
         guards=guards,
