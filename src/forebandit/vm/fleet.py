@@ -8,35 +8,31 @@ from datetime import timedelta
 import numpy as np
 from numpy.typing import ArrayLike
 
+from forebandit.agent.clock import periods_a_day as periods_a_day
 from forebandit.arrays import Floats
 from forebandit.errors import InputError, finite, whole
-from forebandit.jit import compiled
-from forebandit.state import saved
+from forebandit.forecast.checks import as_floats
+from forebandit.jit import lean
+from forebandit.state import saved, shaped
 from forebandit.vm.instances import InstanceType, checked_types
 
 HOUR = timedelta(hours=1)
 
 
-@compiled
-def hourly_cost(
-    busy: float, capacity: float, price: float, utilisation: float, weight: float, fewest: float
-) -> tuple[float, float, float]:
-    """Instances, bill and latency penalty of one type, with `busy` and `capacity` in vCPUs."""
-    # The margin keeps rounding error from starting an instance when the load fits exactly.
-    count = max(np.ceil(busy / (capacity * utilisation) - 1e-9), fewest)
-    return count, price * count, weight * busy / (capacity - busy / count)
-
-
-@compiled
-def _tabulate(
-    busy: Floats, capacities: Floats, prices: Floats, utilisation: float, weight: float,
-    fewest: float, out: Floats,
+@lean
+def tabulate(
+    loads: Floats, per_vcpu: Floats, capacities: Floats, prices: Floats, utilisation: float,
+    weight: float, fewest: float, out: Floats,
 ) -> None:  # fmt: skip
-    for row in range(len(busy)):
-        for arm in range(len(prices)):
-            out[0, row, arm], out[1, row, arm], out[2, row, arm] = hourly_cost(
-                busy[row], capacities[arm], prices[arm], utilisation, weight, fewest
-            )
+    """Bill plus latency penalty for each (per_vcpu, load, type). The first two are columns."""
+    for guess in range(len(per_vcpu)):
+        for row in range(len(loads)):
+            busy = max(loads[row, 0], 0.0) / per_vcpu[guess, 0]  # a forecast can dip below zero
+            for arm in range(len(prices)):
+                # The margin keeps rounding from starting an instance when the load fits exactly.
+                count = max(np.ceil(busy / (capacities[arm] * utilisation) - 1e-9), fewest)
+                delay = busy / (capacities[arm] - busy / count)
+                out[guess, row, arm] = prices[arm] * count + weight * delay
 
 
 @saved("vm.Fleet")
@@ -89,37 +85,32 @@ class Fleet:
         )
 
     def instances(self, load: ArrayLike) -> Floats:
-        return np.asarray(self._table(load)[0])
+        return self._table(load, np.ones_like(self.prices), 0.0)
 
     def bill(self, load: ArrayLike) -> Floats:
-        return np.asarray(self._table(load)[1])
+        return self._table(load, self.prices, 0.0)
 
     def penalty(self, load: ArrayLike) -> Floats:
-        return np.asarray(self._table(load)[2])
+        return self._table(load, np.zeros_like(self.prices), self.delay_weight)
 
     def cost(self, load: ArrayLike) -> Floats:
-        table = self._table(load)
-        return np.asarray(table[1] + table[2])
+        return self._table(load, self.prices, self.delay_weight)
 
-    def _table(self, load: ArrayLike) -> Floats:
-        try:
-            loads = np.atleast_1d(np.asarray(load, np.float64))
-        except (TypeError, ValueError) as error:
-            raise InputError(f"a load must be a number; got {load!r:.60}") from error
+    def _is_sound(self) -> bool:
+        return shaped(self.capacities, len(self.types)) and shaped(self.prices, len(self.types))
+
+    def _table(self, load: ArrayLike, prices: Floats, delay_weight: float) -> Floats:
+        loads = np.atleast_1d(as_floats(load, "the loads"))
         if loads.ndim != 1:
             raise InputError(f"loads must be one number an hour; got the shape {loads.shape}")
         if (wrong := ~((loads >= 0) & (loads < math.inf))).any():
             finite(loads[wrong][0], "a load", 0)
-        table = np.empty((3, len(loads), len(self.types)))
-        _tabulate(
-            loads / self.per_vcpu, self.capacities, self.prices, self.utilisation,
-            self.delay_weight, float(self.min_instances), table,
+        table = np.empty((len(loads), len(self.types)))
+        tabulate(
+            loads.reshape(-1, 1).copy(), np.array([[self.per_vcpu]]), self.capacities, prices,
+            self.utilisation, delay_weight, float(self.min_instances), table[None],
         )  # fmt: skip
         return table
-
-
-def periods_a_day(period: timedelta) -> int:
-    return max(1, round(24 * HOUR / period))
 
 
 def load_per_vcpu(

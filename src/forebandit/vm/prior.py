@@ -8,28 +8,12 @@ from forebandit.agent.form import Form
 from forebandit.agent.prior import Prior
 from forebandit.arrays import Floats
 from forebandit.errors import InputError, finite
-from forebandit.jit import lean
 from forebandit.policies import Arm
 from forebandit.state import saved
-from forebandit.vm.fleet import Fleet, hourly_cost
+from forebandit.vm.fleet import Fleet, tabulate
 from forebandit.vm.instances import InstanceType
 
 _DOUBT = 4.0  # the guess at capacity may be out by this factor, either way
-
-
-@lean
-def _tabulate(
-    loads: Floats, per_vcpu: Floats, capacities: Floats, prices: Floats, utilisation: float,
-    weight: float, fewest: float, out: Floats,
-) -> None:  # fmt: skip
-    for guess in range(len(per_vcpu)):
-        for row in range(len(loads)):
-            busy = max(loads[row, 0], 0.0) / per_vcpu[guess, 0]  # a forecast can dip below zero
-            for arm in range(len(prices)):
-                _, bill, penalty = hourly_cost(
-                    busy, capacities[arm], prices[arm], utilisation, weight, fewest
-                )
-                out[guess, row, arm] = bill + penalty
 
 
 @saved("vm.CostModel")
@@ -84,7 +68,7 @@ class CostModel(Prior):
     def costs(self, contexts: Floats, arms: Sequence[Arm], values: Floats, form: Form) -> Floats:
         places = np.array([self._places.get(arm, -1) for arm in arms])
         fleet, table = self.fleet, np.empty((len(values), len(contexts), len(arms)))
-        _tabulate(
+        tabulate(
             contexts, values, self._capacities[places], self._prices[places], fleet.utilisation,
             fleet.delay_weight, float(fleet.min_instances), table,
         )  # fmt: skip
