@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -153,6 +154,10 @@ def test_the_stored_format_still_opens(tmp_path):
     path = shutil.copy(Path(__file__).parent / "fixtures/checkpoint_v1.jsonl", tmp_path)
     (result,) = Checkpoint(path).results.values()
     assert (result["rounds"], len(result["savings"])) == (192, 8)
+    before = Path(path).read_bytes()
+    assert sweep({"shop": LOAD[:60]}, FLEET, seeds=1, checkpoint=path).failures.is_empty()
+    assert Path(path).read_bytes().startswith(before)
+    assert len(Checkpoint(path).results) == 2
     (tmp_path / "other").write_text("my notes")
     with pytest.raises(fb.InputError, match="not a sweep's checkpoint"):
         Checkpoint(tmp_path / "other")
@@ -193,6 +198,17 @@ def test_a_cluster_without_the_extra_leaves_no_checkpoint(tmp_path, monkeypatch)
     with pytest.raises(fb.MissingExtraError, match=r"pip install '\.\[dask\]'"):
         sweep(TRACES, FLEET, scheduler="tcp://127.0.0.1:1", checkpoint=tmp_path / "done")
     assert not (tmp_path / "done").exists()
+
+
+def test_an_unreachable_scheduler_leaves_nothing_behind(tmp_path, monkeypatch):
+    pytest.importorskip("distributed")
+    monkeypatch.setattr("forebandit.lab.sweeps.workers._CONNECT_SECONDS", 0.2)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
+        with pytest.raises(fb.InputError, match="cannot reach"):
+            sweep(TRACES, FLEET, scheduler=address, checkpoint=tmp_path / "out/done")
+    assert not list(tmp_path.iterdir())
 
 
 def write_trace(path, loads):

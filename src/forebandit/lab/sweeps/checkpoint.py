@@ -6,22 +6,26 @@ from pathlib import Path
 from typing import Any
 
 from forebandit.errors import InputError
+from forebandit.lab.sweeps.workers import Failure
 
 _HEADER = b'{"forebandit_sweep": 1}\n'
 
 
 class Checkpoint:
-    """JSON Lines: a header, then a cell's key and result on each line. Only ever appended to."""
+    """JSON Lines: a header, then a cell's key and result on each line. Only ever appended to.
+
+    Opening one writes nothing, so a sweep that cannot start leaves nothing behind.
+    """
 
     def __init__(self, path: str | os.PathLike[str] | None) -> None:
         self._path = None if path is None else Path(path)
-        self.results: dict[str, dict[str, Any]] = {}
-        if self._path is None:
-            return
-        self._append(b"")
-        content = self._path.read_bytes()
+        self.results: dict[str, dict[str, Any] | Failure] = {}
+        try:
+            content = self._path.read_bytes() if self._path and self._path.exists() else b""
+        except OSError as error:
+            raise InputError(f"cannot read {path}: {error.strerror}; check the path") from error
         if _HEADER.startswith(content):
-            self._append(_HEADER[len(content) :])
+            self._unwritten = _HEADER[len(content) :]
             return
         if not content.startswith(_HEADER):
             raise InputError(
@@ -34,19 +38,19 @@ class Checkpoint:
                 self.results[entry["key"]] = entry["result"]
             except (ValueError, KeyError, TypeError):
                 continue  # cut short by the interruption, so that cell runs again
-        if not content.endswith(b"\n"):
-            self._append(b"\n")
+        self._unwritten = b"" if content.endswith(b"\n") else b"\n"
 
-    def add(self, key: str, result: dict[str, Any]) -> None:
+    def add(self, key: str, result: dict[str, Any] | Failure) -> None:
+        """A failure is not stored, so that its cell runs again."""
         self.results[key] = result
-        if self._path is not None:
-            self._append(json.dumps({"key": key, "result": result}).encode() + b"\n")
-
-    def _append(self, data: bytes) -> None:
-        path = Path(str(self._path))
+        if self._path is None:
+            return
+        data, self._unwritten = self._unwritten, b""
+        if not isinstance(result, Failure):
+            data += json.dumps({"key": key, "result": result}).encode() + b"\n"
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with path.open("ab") as file:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            with self._path.open("ab") as file:
                 file.write(data)
         except OSError as error:
             raise InputError(

@@ -134,14 +134,12 @@ def sweep(
         raise InputError(f"no trace could be used. The first, {name!r}: {failure.reason}")
 
     finished = Checkpoint(checkpoint)
-    results: dict[str, dict[str, Any] | Failure] = dict(finished.results)
+    results = finished.results
     resumed = sum(cell.key in results for cell in cells)
     left = list({cell.key: cell for cell in cells if cell.key not in results}.values())
     with closing(run_all(run_cell, left, jobs, scheduler)) as finishing:
         for done, (cell, result) in enumerate(finishing, start=1):
-            results[cell.key] = result
-            if not isinstance(result, Failure):
-                finished.add(cell.key, result)
+            finished.add(cell.key, result)
             if progress:
                 progress(resumed + done, resumed + len(left))
     return tabulate(cells, results, unread, resumed)
