@@ -8,21 +8,12 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 import forebandit as fb
 from benchmarks.harness import Row, seconds
 from forebandit.arrays import Floats
 from forebandit.lab.adversaries import check_bounds
 from forebandit.vm import C4, AgentSettings, Fleet, build_agent, load_per_vcpu
-
-SPLITS = {
-    "centre": [80, 11, 8, 1],
-    "usual": [72, 16, 11, 1],
-    "nightlife": [62, 26, 10, 2],
-    "airports": [60, 20, 18, 2],
-    "outer": [48, 28, 20, 4],
-}
+from tests.lab.taxis import dispatch_of_uber_pickups
 
 
 def _command(*arguments: object) -> float:
@@ -77,9 +68,7 @@ def _commands(data: Path, folder: Path) -> Iterator[Row]:
 
 
 def _regrets(data: Path) -> Iterator[Row]:
-    path = data / "hourly/uber_boroughs.csv"
-    demand = np.loadtxt(path, delimiter=",", skiprows=1, usecols=(2, 3, 4, 5))
-    scenario = fb.lab.taxi_dispatch(demand, SPLITS)
+    scenario = dispatch_of_uber_pickups(data)
     agent = partial(fb.Agent, scenario.arms, budget=fb.Budget(share=0.1))
     rules = {rule: partial(agent, query=rule) for rule in ("value", "random")}
     value, random = fb.lab.compare(scenario, rules, seeds=3).strategies.values()

@@ -10,7 +10,7 @@ data:
     [agents.default]
     arms = ["small", "medium", "large"]
     period = "1h"
-    running = "medium"
+    current = "medium"
 
     [agents.default.context]
     source = "http://prometheus.monitoring:9090"

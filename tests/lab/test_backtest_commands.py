@@ -69,7 +69,7 @@ def test_a_misspelt_current_type_gets_the_nearest_in_the_whole_catalogue(cli, tm
 def test_flags_reach_the_backtest(cli, tmp_path):
     done = cli(
         "backtest", *SHORT, "--per-vcpu", 25, "--json", "--plot", "plot.png", "--budget", "2/day",
-        "--switching-cost", 0.1, "--dwell", 12, "--allow", "c4.xlarge,c4.4xlarge",
+        "--switching-cost", 0.1, "--dwell", 12, "--allowed", "c4.xlarge,c4.4xlarge",
         "--min-instances", 50, "--delay-weight", 0, "--expert-noise", 0.1,
     )  # fmt: skip
     found = json.loads(done.stdout)

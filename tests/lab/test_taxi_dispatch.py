@@ -4,14 +4,7 @@ import numpy as np
 import pytest
 
 import forebandit as fb
-
-SPLITS = {
-    "centre": [80, 11, 8, 1],
-    "usual": [72, 16, 11, 1],
-    "nightlife": [62, 26, 10, 2],
-    "airports": [60, 20, 18, 2],
-    "outer": [48, 28, 20, 4],
-}
+from tests.lab.taxis import dispatch_of_uber_pickups
 
 
 def test_the_cost_is_the_riders_whose_taxi_is_elsewhere():
@@ -20,16 +13,14 @@ def test_the_cost_is_the_riders_whose_taxi_is_elsewhere():
 
 
 def test_dispatch_on_real_pickups(data):
-    path = data / "hourly" / "uber_boroughs.csv"
-    demand = np.loadtxt(path, delimiter=",", skiprows=1, usecols=(2, 3, 4, 5))
-    scenario = fb.lab.taxi_dispatch(demand, SPLITS)
+    scenario = dispatch_of_uber_pickups(data)
     agent = partial(fb.Agent, scenario.arms, budget=fb.Budget(share=0.1))
     rules = {rule: partial(agent, query=rule) for rule in ("value", "random", "never")}
     value, random, never = fb.lab.compare(scenario, rules, seeds=2).strategies.values()
     best_fixed = scenario.costs.sum(axis=0).min() - scenario.costs.min(axis=1).sum()
     assert value.regret.value < never.regret.value < 0.3 * best_fixed
     assert value.forecast_regret.value < 0.9 * random.forecast_regret.value
-    assert value.queries <= 0.1 * len(demand)
+    assert value.queries <= 0.1 * len(scenario.played)
 
 
 @pytest.mark.parametrize(

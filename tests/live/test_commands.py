@@ -26,9 +26,9 @@ def test_from_init_to_explain(cli, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["forebandit.toml"]
     first = cli("tick", "--at", "2024-05-01T10:05").stdout.strip()
     cli("pin", 'b"[red]')
-    flags = "tick", "--at", "2024-05-01T11:05", "--load", "40", "--cost", "2"
+    flags = "tick", "--at", "2024-05-01T11:05", "--context", "40", "--cost", "2"
     done = json.loads(cli(*flags, "--json").stdout)
-    assert (done["arm"], done["learned"]) == ('b"[red]', {"2024-05-01T10:00:00Z": first})
+    assert (done["arm"], done["credited"]) == ('b"[red]', {"2024-05-01T10:00:00Z": first})
     assert json.loads(cli(*flags, "--tfvar", "size").stdout) == {"size": 'b"[red]'}
     status = json.loads(cli("status", "--json").stdout)["agents"]["default"]
     assert (status["decisions"], status["learned"], status["pinned"]) == (2, 1, 'b"[red]')
@@ -48,6 +48,18 @@ def test_init_takes_the_backtests_flags_and_a_history(cli, tmp_path):
     uncommented = re.sub(r"^# (\[|\w+ =)", r"\1", text, flags=re.M)
     settings = parse_config(uncommented, tmp_path / "x.toml").agents["default"]
     assert all([settings.context, settings.cost, settings.expert, settings.apply])
+
+
+@pytest.mark.parametrize("flag", ["--period", "--step"])
+def test_inits_flags_have_the_names_of_its_keys(cli, tmp_path, flag):
+    rows = (f"{hour(number / 12).isoformat()},{number}\n" for number in range(48))
+    (tmp_path / "load.csv").write_text("time,load\n" + "".join(rows))
+    guards = "--allowed", "a,b", "--pinned", "a"
+    cli("init", "load.csv", "--arms", "a,b,c", flag, "15m", "--current", "b", *guards)
+    agent = tomllib.loads((tmp_path / "forebandit.toml").read_text())["agents"]["default"]
+    assert (agent["period"], agent["current"]) == ("15m", "b")
+    assert agent["guards"] == {"allowed": ["a", "b"], "pinned": "a"}
+    assert len(fb.read_trace(tmp_path / agent["history"], step="5m").values) == 46
 
 
 @pytest.mark.parametrize(
@@ -74,7 +86,7 @@ def test_tick_all_carries_on_past_a_failure(cli, configure):
     configure(f'{ARMS}{apply}[agents.bad]\n{ARMS}budget = "x"\n[agents.last]\n{ARMS}')
     done = cli("tick", "--all", "--apply", "--json", status=1)
     lines = [json.loads(line) for line in done.stdout.splitlines()]
-    assert [(each["agent"], each["applied"]) for each in lines] == [
+    assert [(each["agent"], each["apply_ok"]) for each in lines] == [
         ("default", False),
         ("last", None),
     ]

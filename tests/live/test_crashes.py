@@ -23,7 +23,7 @@ from tests.live.helpers import (
     in_memory,
     replayed,
     wait_for,
-)  # fmt: skip
+)
 from tests.live.postgres import PASSWORD
 
 only_postgres = pytest.mark.parametrize("location", ["postgres"], indirect=True)

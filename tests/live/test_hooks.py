@@ -14,7 +14,7 @@ from tests.live.helpers import (
     in_memory,
     replayed,
     wait_for,
-)  # fmt: skip
+)
 
 ASKING = f'{ARMS}query = "always"\nbudget = 9\n[agents.default.expert]\n'
 

@@ -35,7 +35,7 @@ from tests.live.helpers import (
     in_memory,
     replayed,
     wait_for,
-)  # fmt: skip
+)
 
 
 def play(runner, rounds):

@@ -22,7 +22,7 @@ from tests.live.helpers import (
     in_memory,
     replayed,
     wait_for,
-)  # fmt: skip
+)
 
 JSON = {"Content-Type": "application/json"}
 TOKEN = "a-token-for-these-tests"

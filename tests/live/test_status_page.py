@@ -42,7 +42,7 @@ def test_the_page_draws_any_form_of_context(serve, context):
 
 
 def test_advice_that_was_not_applied_is_not_shown_as_running(serve, deploy, browser):
-    server, page = serve(ARMS + 'running = "b"\nguards = {allowed = ["a"]}'), browser.new_page()
+    server, page = serve(ARMS + 'current = "b"\nguards = {allowed = ["a"]}'), browser.new_page()
     tick(deploy().start(), at=hour(0))
     page.goto(server.url)
     assert page.inner_text("h1") == "default last chose a"

@@ -1,6 +1,5 @@
 """`forebandit backtest`, and the run and outputs that `demo` shares with it."""
 
-import json
 import os
 import sys
 from dataclasses import dataclass, replace
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from forebandit.cli.shared import ForecasterOption, JsonOption, SeedOption, print_json
 from forebandit.cli.trace_options import TraceOptions, expand_options
 from forebandit.cli.vm_options import (
     BUDGET,
@@ -16,7 +16,7 @@ from forebandit.cli.vm_options import (
     ExpertNoiseOption,
     QueryPriceOption,
     VmOptions,
-)  # fmt: skip
+)
 from forebandit.errors import InputError, whole
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ class Outputs:
     plot: Annotated[
         Path | None, Option(metavar="FILE", help="Draw regret and savings: .png, .svg or .pdf.")
     ] = None
-    as_json: Annotated[bool, Option("--json", help="Print JSON in place of the table.")] = False
+    as_json: JsonOption = False
 
     def check(self, *inputs: str | Path | None) -> None:
         """Refuse, before any long work, a file that cannot or must not be written."""
@@ -59,14 +59,12 @@ def backtest(
     budget: BudgetOption = BUDGET,
     query_price: QueryPriceOption = 0.0,
     expert_noise: ExpertNoiseOption = 0.0,
-    forecaster: Annotated[
-        str, Option(metavar="NAME", help="seasonal, last, seasonal-naive, ses, arima or lstm.")
-    ] = "seasonal",
+    forecaster: ForecasterOption = "seasonal",
     seeds: Annotated[
         int | None,
         Option(metavar="N", help="Runs of each strategy. [default: 5; 3 past 2,000 rounds]"),
     ] = None,
-    seed: Annotated[int, Option(metavar="N", help="The first run's seed.")] = 0,
+    seed: SeedOption = 0,
     jobs: Annotated[
         int | None, Option(metavar="N", help="Cores to use. [default: all, on long runs]")
     ] = None,
@@ -133,8 +131,7 @@ def run_backtest(trace: "Trace", fleet: "Fleet", outputs: Outputs, **options: An
         write_atomically(outputs.report, backtest_page(result, trace).encode())
     # Last, so that a reader who closes the pipe early still gets the files.
     if outputs.as_json:
-        found = {"trace": trace.name, **result.to_dict(), "notes": trace.notes}
-        print(json.dumps(found, indent=2, allow_nan=False))
+        print_json({"trace": trace.name, **result.to_dict(), "notes": trace.notes})
     else:
         print_backtest(result, trace)
     for path in filter(None, (outputs.plot, outputs.report)):

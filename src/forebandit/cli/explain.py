@@ -1,11 +1,11 @@
 """`forebandit explain`."""
 
-import json
 from typing import Annotated
 
 from typer import Argument
 
-from forebandit.cli.live_options import CONFIG, AgentOption, ConfigOption, JsonOption
+from forebandit.cli.live_options import CONFIG, AgentOption, ConfigOption
+from forebandit.cli.shared import JsonOption, print_json
 
 
 def explain(
@@ -29,4 +29,7 @@ def explain(
 
     with Deployment(config) as deployment:
         record = deployment.runner(agent).record(id)
-    print(json.dumps(record.to_dict(), indent=2) if as_json else describe(record))
+    if as_json:
+        print_json(record.to_dict())
+    else:
+        print(describe(record))

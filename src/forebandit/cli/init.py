@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from forebandit.cli.live_options import CONFIG, ConfigOption
+from forebandit.cli.shared import ForecasterOption, split_names
 from forebandit.cli.trace_options import TraceOptions, expand_options
 from forebandit.cli.vm_options import BUDGET, BudgetOption, QueryPriceOption, VmOptions
 from forebandit.errors import InputError
@@ -14,7 +15,7 @@ from forebandit.errors import InputError
 if TYPE_CHECKING:
     from forebandit.sources import Trace
 
-_GUARDS = {"current", "switching_cost", "dwell", "allow", "pin", "exploration_cap"}
+_GUARDS = {"current", "switching_cost", "dwell", "allowed", "pinned", "exploration_cap"}
 
 
 @dataclass(frozen=True)
@@ -27,13 +28,23 @@ class HistoryOptions(TraceOptions):
             show_default=False,
         ),
     ] = ""
+    step: Annotated[
+        str | None,
+        Option(
+            "--period",
+            "--step",
+            metavar="DURATION",
+            help="One round of the agent, and so one step of the history. [default: 1h]",
+        ),
+    ] = None
 
 
 @expand_options
 def init(
     history: HistoryOptions,
     arms: Annotated[
-        str | None, Option(metavar="A,B,C", help="The arms of any problem, in place of VM types.")
+        list[str] | None,
+        Option(metavar="A,B,C", help="The arms of any problem, in place of VM types."),
     ] = None,
     policy: Annotated[
         str,
@@ -43,9 +54,7 @@ def init(
             "contextual-exp3, or a saved policy's file.",
         ),
     ] = "kernel-thompson",
-    forecaster: Annotated[
-        str, Option(metavar="NAME", help="seasonal, last, seasonal-naive, ses, arima or lstm.")
-    ] = "seasonal",
+    forecaster: ForecasterOption = "seasonal",
     budget: BudgetOption = BUDGET,
     query_price: QueryPriceOption = 0.0,
     seed: Annotated[int, Option(metavar="N", help="Makes the choices repeatable.")] = 0,
@@ -88,7 +97,7 @@ def init(
                 raise InputError(
                     f"--{flag.replace('_', '-')} is for VM types; leave it or --arms out"
                 )
-        agent["arms"] = [name.strip() for name in arms.split(",") if name.strip()]
+        agent["arms"] = split_names(arms)
     period = format_duration(trace.step) if trace else history.step
     guards = {k: v for k, v in asdict(vm.guards()).items() if v != getattr(Guards(), k)}
     agent |= {
@@ -98,7 +107,7 @@ def init(
         "period": period or ("1h" if arms is None else None),
         "budget": budget,
         "query_price": query_price or None,
-        "running": vm.current,
+        "current": vm.current,
         "guards": guards,
     }
     if arms is None:

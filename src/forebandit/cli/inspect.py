@@ -1,11 +1,11 @@
-"""`forebandit inspect`"""
+"""`forebandit inspect`."""
 
-import json
 import sys
 from typing import Annotated
 
 from typer import Option
 
+from forebandit.cli.shared import JsonOption, print_json
 from forebandit.cli.trace_options import TraceOptions, expand_options
 from forebandit.errors import InputError
 
@@ -19,7 +19,7 @@ def inspect(
     as_csv: Annotated[
         bool, Option("--csv", help="Print only the clean series, as timestamp,value in UTC.")
     ] = False,
-    as_json: Annotated[bool, Option("--json", help="Print JSON in place of the text.")] = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Show how a trace was read, and how well it can be forecast.
 
@@ -40,6 +40,6 @@ def inspect(
 
     inspection = inspect_trace(trace, FORECASTERS if all_forecasters else QUICK_FORECASTERS)
     if as_json:
-        print(json.dumps(inspection.to_dict(), indent=2, allow_nan=False))
+        print_json(inspection.to_dict())
         return
     print(inspection_text(inspection, ascii_only=not sys.stdout.encoding.lower().startswith("utf")))

@@ -12,4 +12,3 @@ ConfigOption = Annotated[
 AgentOption = Annotated[
     str, Option(metavar="NAME", help="Which agent. [default: the first]", show_default=False)
 ]
-JsonOption = Annotated[bool, Option("--json", help="Print JSON.")]

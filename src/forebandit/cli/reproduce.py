@@ -1,6 +1,5 @@
 """`forebandit reproduce`."""
 
-import json
 import os
 import sys
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from forebandit.cli.backtest import read_named
+from forebandit.cli.shared import JsonOption, print_json
 from forebandit.cli.trace_options import TraceOptions, expand_options
 from forebandit.errors import InputError
 
@@ -42,7 +42,7 @@ def reproduce(
         str | None, Option(metavar="NAME", help="[default: lstm if installed, or else seasonal]")
     ] = None,
     seeds: Annotated[int, Option(metavar="N", help="How many runs of each strategy.")] = 20,
-    as_json: Annotated[bool, Option("--json", help="Print JSON in place of the summary.")] = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Redo the paper's experiment, and say which of its claims hold.
 
@@ -79,5 +79,8 @@ def reproduce(
     except OSError as error:
         raise InputError(f"cannot make the folder {out}: {error.strerror}; check --out") from error
     write_results(out, result, checks, found)
-    print(json.dumps(found, indent=2) if as_json else summary(found))
+    if as_json:
+        print_json(found)
+    else:
+        print(summary(found))
     print(f"wrote the figures and their numbers to {out}", file=sys.stderr)

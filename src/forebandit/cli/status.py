@@ -1,12 +1,11 @@
 """`forebandit status`."""
 
-import json
-from dataclasses import asdict
 from typing import Annotated
 
 from typer import Option
 
-from forebandit.cli.live_options import CONFIG, ConfigOption, JsonOption
+from forebandit.cli.live_options import CONFIG, ConfigOption
+from forebandit.cli.shared import JsonOption, print_json
 
 
 def status(
@@ -26,6 +25,6 @@ def status(
     with Deployment(config) as deployment:
         found = [deployment.status(agent)] if agent else deployment.statuses()
     if as_json:
-        print(json.dumps({"agents": {each.agent: asdict(each) for each in found}}, indent=2))
+        print_json({"agents": {each.agent: vars(each) for each in found}})
     else:
         print_statuses(found)

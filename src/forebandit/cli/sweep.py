@@ -1,7 +1,6 @@
 """`forebandit sweep`."""
 
 import dataclasses
-import json
 import sys
 from functools import partial
 from pathlib import Path
@@ -9,14 +8,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
+from forebandit.cli.shared import JsonOption, SeedOption, print_json, print_notes, split_names
 from forebandit.cli.trace_options import TraceOptions, expand_options
-from forebandit.cli.vm_options import (
-    BUDGET,
-    ExpertNoiseOption,
-    QueryPriceOption,
-    VmOptions,
-    split_names,
-)
+from forebandit.cli.vm_options import BUDGET, ExpertNoiseOption, QueryPriceOption, VmOptions
 from forebandit.errors import whole
 
 
@@ -47,7 +41,7 @@ def sweep(
         list[str] | None, _axis(f"Such as {BUDGET} (the default), 72, 10/day.")
     ] = None,
     seeds: Annotated[int, Option(metavar="N", help="How many runs of each setting.")] = 5,
-    seed: Annotated[int, Option(metavar="N", help="The first run's seed.")] = 0,
+    seed: SeedOption = 0,
     query_price: QueryPriceOption = 0.0,
     expert_noise: ExpertNoiseOption = 0.0,
     jobs: Annotated[int | None, Option(metavar="N", help="Cores to use. [default: all]")] = None,
@@ -57,7 +51,7 @@ def sweep(
     out: Annotated[
         Path, Option(metavar="FOLDER", help="For the tables, the plot and the checkpoint.")
     ] = Path("sweep-results"),
-    as_json: Annotated[bool, Option("--json", help="Print JSON in place of the tables.")] = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Backtest many traces and settings, and rank the savings.
 
@@ -74,13 +68,11 @@ def sweep(
     from forebandit.lab.sweeps.grid import find_traces
     from forebandit.report import sweep as report
     from forebandit.report.progress import progress_bar
-    from forebandit.sources.text import printable
     from forebandit.vm import candidates
 
     def read(name: str, location: str) -> Any:
         trace = dataclasses.replace(source, trace=location).read(quiet=True)
-        for note in trace.notes:
-            print(printable(f"note: {name}: {note}"), file=sys.stderr)
+        print_notes(f"{name}: {note}" for note in trace.notes)
         return trace
 
     locations, checkpoint = find_traces([source.trace, *(more or [])]), report.checkpoint_in(out)
@@ -98,11 +90,11 @@ def sweep(
         )  # fmt: skip
     written = report.write_sweep(result, out)
     if as_json:
-        print(json.dumps(result.to_dict(), indent=2, allow_nan=False))
+        print_json(result.to_dict())
     else:
         report.print_sweep(result)
     if result.resumed:
-        print(f"note: {result.resumed:,} finished cells came from {checkpoint}", file=sys.stderr)
+        print_notes([f"{result.resumed:,} finished cells came from {checkpoint}"])
     print(f"wrote {', '.join(map(str, written))}", file=sys.stderr)
     if failures := report.failure_lines(result):
         print(*failures, sep="\n", file=sys.stderr)

@@ -6,16 +6,14 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from forebandit.cli.live_options import CONFIG, AgentOption, ConfigOption, JsonOption
+from forebandit.cli.live_options import CONFIG, AgentOption, ConfigOption
+from forebandit.cli.shared import JsonOption
 from forebandit.errors import ForebanditError, InputError
 
 
 def tick(
     context: Annotated[
-        str | None,
-        Option(
-            "--context", "--load", metavar="X", help="The last period's load: a number or JSON."
-        ),
+        str | None, Option(metavar="X", help="The last period's load: a number or JSON.")
     ] = None,
     cost: Annotated[float | None, Option(metavar="X", help="The last period's cost.")] = None,
     reward: Annotated[float | None, Option(metavar="X", help="Or its reward.")] = None,
@@ -74,11 +72,9 @@ def tick(
             except ForebanditError as error:
                 if not every_agent:
                     raise
-                print(
-                    f"{prefix}error: {error}", file=sys.stderr
-                )  # one agent must not stop the rest
+                print(f"{prefix}error: {error}", file=sys.stderr)
                 failed = True
-                continue
+                continue  # one agent must not stop the rest
             for line in tick_notices(done):
                 print(prefix + line, file=sys.stderr)
             shown = {tfvar: done.arm} if tfvar else done.to_dict()

@@ -3,11 +3,12 @@
 import dataclasses
 import functools
 import inspect
-import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+from forebandit.cli.shared import print_notes
 
 if TYPE_CHECKING:
     from forebandit.sources import Trace
@@ -74,7 +75,6 @@ class TraceOptions:
     def read(self, *, quiet: bool = False) -> "Trace":
         """The trace. What was left out or assumed goes to standard error, unless `quiet`."""
         from forebandit.sources.locations import read_location
-        from forebandit.sources.text import printable
 
         given = {
             field.name: getattr(self, field.name)
@@ -82,8 +82,7 @@ class TraceOptions:
             if getattr(self, field.name) != field.default
         }
         trace = read_location(self.trace, given)
-        for note in () if quiet else trace.notes:
-            print(f"note: {printable(note)}", file=sys.stderr)
+        print_notes(() if quiet else trace.notes)
         return trace
 
 

@@ -1,12 +1,12 @@
 """The flags that describe a VM problem. A command takes them with `@expand_options`."""
 
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from forebandit.cli.shared import print_notes, split_names
 from forebandit.errors import InputError
 
 if TYPE_CHECKING:
@@ -79,11 +79,11 @@ class VmOptions:
         float, Option(metavar="COST", help="What one change of type costs.")
     ] = 0.0
     dwell: Annotated[int, Option(metavar="ROUNDS", help="The fewest rounds to stay on a type.")] = 1
-    allow: Annotated[
+    allowed: Annotated[
         list[str] | None,
         Option(metavar="TYPE", help="The only types that may be chosen. Repeat, or use commas."),
     ] = None
-    pin: Annotated[str | None, Option(metavar="TYPE", help="Always choose this type.")] = None
+    pinned: Annotated[str | None, Option(metavar="TYPE", help="Always choose this type.")] = None
     exploration_cap: Annotated[
         float | None,
         Option(metavar="COST", help="The most that a round may be expected to lose to --current."),
@@ -112,20 +112,18 @@ class VmOptions:
             if self.types or self.price_column or self.speeds or self.min_memory is not None:
                 raise InputError(
                     "--types, --price-column, --min-memory and --speeds need --catalogue FILE; "
-                    "to limit the built-in C4 types, use --allow"
+                    "to limit the built-in C4 types, use --allowed"
                 )
             return C4, ()
         from functools import partial
 
         from forebandit.sources import read_catalogue
-        from forebandit.sources.text import printable
 
         read = partial(
             read_catalogue, self.catalogue, price_column=self.price_column, speeds=self.speeds
         )
         found = read(types=split_names(self.types) or None, min_memory=self.min_memory)
-        for note in found.notes:
-            print(f"note: {printable(note)}", file=sys.stderr)
+        print_notes(found.notes)
         selected = tuple(found.types)
         if self.current and all(each.name != self.current for each in selected):
             from forebandit.vm.instances import check_known
@@ -141,15 +139,10 @@ class VmOptions:
         if self.exploration_cap is not None and self.current is None:
             raise InputError("--exploration-cap is measured against your type; add --current TYPE")
         return Guards(
-            allowed=split_names(self.allow) or None,
+            allowed=split_names(self.allowed) or None,
             switching_cost=self.switching_cost,
             dwell=self.dwell,
-            pinned=self.pin,
+            pinned=self.pinned,
             baseline=None if self.exploration_cap is None else self.current,
             exploration_cap=self.exploration_cap,
         )
-
-
-def split_names(flags: list[str] | None) -> list[str]:
-    """The names in a flag that may be repeated or hold commas."""
-    return [name.strip() for flag in flags or [] for name in flag.split(",") if name.strip()]

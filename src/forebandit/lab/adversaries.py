@@ -17,7 +17,7 @@ from forebandit.policies import (
     contextual_exp3_bound,
     exp3_bound,
     exp4_bound,
-)  # fmt: skip
+)
 
 POLICIES = ("exp3", "contextual-exp3", "exp4")
 ADVERSARIES = ("stochastic", "switching")

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from forebandit.arrays import Floats
 from forebandit.errors import InputError, finite, whole
+from forebandit.forecast.checks import as_floats
 from forebandit.vm import Fleet
 
 # A measured cost is off by about this share of the cheapest cost.
@@ -56,10 +57,7 @@ class Scenario:
 
 
 def _rows(values: ArrayLike, name: str) -> Floats:
-    try:
-        table = np.array(values, np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must be numbers, in rows of one width") from error
+    table = as_floats(values, name).copy()
     if table.ndim not in (1, 2) or np.isinf(table).any():
         raise InputError(f"{name} must be a finite number, or a row of them, for each period")
     return table[:, None] if table.ndim == 1 else table

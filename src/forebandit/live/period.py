@@ -22,7 +22,7 @@ class Period:
     def learn_and_begin(self, transaction: Transaction) -> Begun:
         replica, readings = transaction.replica, self._readings
         self.notes: list[str] = []
-        self.learned: dict[str, str] = {}
+        self.credited: dict[str, str] = {}
         self.missed, self.pinned = 0, replica.pinned
         self.repeat = bool(transaction.record(readings.id)) or readings.id in replica.asking
         if self._is_over(transaction, readings.start) and (self._apply or not self.repeat):
@@ -97,7 +97,7 @@ class Period:
     def _inputs(
         self, transaction: Transaction, when: datetime, previous: Record | None, held: str | None
     ) -> dict[str, Any]:
-        replica, declared = transaction.replica, self._settings.running
+        replica, declared = transaction.replica, self._settings.current
         running = None if previous is None else arm_left_running(previous)
         is_news = previous is None or previous.decided.body["tick"]["declared"] != declared
         if declared not in (None, AS_ADVISED) and is_news:
@@ -128,7 +128,7 @@ class Period:
             if dropped[:2] != [None, None] or (any(dropped) and self._is_due(id, "cost")):
                 self.notes.append(
                     f"the cost of {id} was not learned, as no one arm is known to have run; "
-                    f"give --for {id} --applied ARM, or set running in the config"
+                    f"give --for {id} --applied ARM, or set current in the config"
                 )
         if given:
             transaction.observe(id, given)
@@ -138,7 +138,7 @@ class Period:
             except InputError as error:
                 self.notes.append(f"the {part} of {id} was refused: {error}")
         if record.learned and not was_learned:
-            self.learned[id] = record.applied
+            self.credited[id] = record.applied
 
     def _is_due(self, id: str, part: str) -> bool:
         """Whether this is the newest period whose `part` should have come, or a later one."""

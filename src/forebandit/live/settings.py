@@ -169,7 +169,17 @@ class Settings(Learning):
     context: Source | None = None
     cost: Source | None = None
     reward: Source | None = None
-    running: Name | None = None
+    current: Name | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrate(cls, table: object) -> object:
+        """Release 0.1 wrote `current` as `running`."""
+        if not isinstance(table, dict) or "running" not in table:
+            return table
+        if "current" in table:
+            raise ValueError("running is the earlier name of current; remove it")
+        return {"current" if key == "running" else key: value for key, value in table.items()}
 
     @model_validator(mode="after")
     def _check_sources(self) -> Self:
@@ -179,12 +189,12 @@ class Settings(Learning):
             each and each.lag >= self.patience for each in (self.context, self.cost, self.reward)
         ):
             raise ValueError("a source's delay is as long as expiry, so it would never be read")
-        if self.running not in (None, AS_ADVISED, *self.names):
-            raise ValueError(f'running must be one of the arms, or "{AS_ADVISED}"')
-        if (self.cost or self.reward) and self.running is None and self.apply is None:
+        if self.current not in (None, AS_ADVISED, *self.names):
+            raise ValueError(f'current must be one of the arms, or "{AS_ADVISED}"')
+        if (self.cost or self.reward) and self.current is None and self.apply is None:
             raise ValueError(
                 "a cost must be put down to the arm that really ran; add "
-                f'running = "ARM" (it stays on that arm), running = "{AS_ADVISED}" '
+                f'current = "ARM" (it stays on that arm), current = "{AS_ADVISED}" '
                 "(you carry out each decision) or an apply command"
             )
         return self

@@ -1,29 +1,32 @@
 """The config that `forebandit init` writes."""
 
-import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+
+import tomlkit
+from tomlkit.items import Table
 
 from forebandit import state
 from forebandit.errors import InputError
 from forebandit.live import building
 from forebandit.live.config import default_database, parse_config
 from forebandit.live.database import parse_location
+from forebandit.live.transaction import without_none
 from forebandit.sources.trace import Trace
 
 _REMARKS = {
     "period": "the length of a round",
     "budget": 'how often the expert may be asked: "10%", "72" or "10/day"',
     "history": "warms the forecaster before the first decision",
-    "running": 'what runs until --apply changes it; or "as advised"',
+    "current": 'what runs until --apply changes it; or "as advised"',
     "per_vcpu": "the load that one busy vCPU serves",
     "types": "hourly prices",
 }
 _UNSET = {
-    "period": '"1h"  # the length of a round; without it, each served decision is one',
-    "running": '"as advised"  # or the arm that runs until --apply changes it',
+    "period": '"1h" # the length of a round; without it, each served decision is one',
+    "current": '"as advised" # or the arm that runs until --apply changes it',
 }
 _EXAMPLES = {
     "context": (
@@ -32,9 +35,9 @@ _EXAMPLES = {
         'promql = "sum(rate(http_requests_total[1h]))"',
     ),
     "cost": (
-        "Where tick reads each period's cost. Set running too.",
+        "Where tick reads each period's cost. Set current too.",
         'source = "bills.csv"',
-        'delay = "1d"  # until a figure is final',
+        'delay = "1d" # until a figure is final',
     ),
     "expert": (
         "A better forecast that costs something: a command, or a url.",
@@ -73,36 +76,31 @@ def write_starter(
 
 
 def _text(database: str, agent: Mapping[str, Any]) -> str:
-    tables = {key: value for key, value in agent.items() if isinstance(value, dict)}
+    tables = tomlkit.dumps({"database": database, "agents": {"default": _table(agent)}})
     lines = [
         "# An SQLite file or a postgresql:// URL. The variable FOREBANDIT_DATABASE overrides it.",
-        f"database = {_value(database)}",
-        "",
-        "[agents.default]",
-        *_pairs({key: value for key, value in agent.items() if key not in tables}),
-        *(f"# {key} = {hint}" for key, hint in _UNSET.items() if agent.get(key) is None),
+        tables.rstrip(),
     ]
-    for name, table in tables.items():
-        lines += ["", f"[agents.default.{name}]", *_pairs(table)] if table else []
     for name, (purpose, *example) in _EXAMPLES.items():
-        if not tables.get(name):
+        if not agent.get(name):
             lines += ["", f"## {purpose}", f"# [agents.default.{name}]"]
             lines += [f"# {line}" for line in example]
     return "\n".join(lines) + "\n"
 
 
-def _pairs(table: Mapping[str, Any]) -> list[str]:
-    return [
-        f"{key} = {_value(value)}" + (f"  # {_REMARKS[key]}" if key in _REMARKS else "")
-        for key, value in table.items()
-        if value is not None
-    ]
-
-
-def _value(value: Any) -> str:
-    if isinstance(value, dict):
-        pairs = (f"{key} = {_value(item)}" for key, item in value.items() if item is not None)
-        return f"{{ {', '.join(pairs)} }}"
-    if isinstance(value, list) and value and isinstance(value[0], dict):
-        return "[\n" + "".join(f"  {_value(item)},\n" for item in value) + "]"
-    return json.dumps(value, ensure_ascii=False)  # JSON's strings, numbers and lists are TOML's too
+def _table(values: Mapping[str, Any]) -> Table:
+    table = tomlkit.table()
+    for key, value in values.items():
+        if value is None and key in _UNSET:
+            table.add(tomlkit.comment(f"{key} = {_UNSET[key]}"))
+        elif key == "types":  # a line each, and not a table each
+            table[key] = tomlkit.array().multiline(True)
+            for each in value:
+                row = tomlkit.inline_table()
+                row.update(without_none(**each))
+                table[key].append(row)
+        elif value not in (None, {}):
+            table[key] = _table(value) if isinstance(value, dict) else value
+        if key in table and key in _REMARKS:
+            table.item(key).comment(_REMARKS[key])
+    return table

@@ -94,7 +94,8 @@ def _scale(result: Backtest) -> str:
 
 
 def _types(result: Backtest) -> str:
-    dropped = f", after {result.dominated:,} dominated were left out" if result.dominated else ""
+    dominated = result.dominated_types
+    dropped = f", after {dominated:,} dominated were left out" if dominated else ""
     return counted(len(result.fleet.types), "type") + dropped
 
 

@@ -24,7 +24,7 @@ from forebandit.report.charts import (
     label,
     legend,
     style,
-)  # fmt: skip
+)
 
 _MOST_ROWS = 12
 
