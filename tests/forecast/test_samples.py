@@ -127,5 +127,5 @@ def test_quantiles_are_paired_by_the_ranks_of_the_latest_errors():
     errors, dependence = np.random.default_rng(0).normal(size=(96, 3)), Dependence(3)
     for row in errors:
         dependence.add(row)
-    ranks = dependence.arrange(np.tile(np.arange(32.0)[:, None], 3))
+    ranks = dependence.arrange(np.tile(np.arange(32.0), (3, 1)))
     assert ranks.tolist() == errors[-32:].argsort(axis=0).argsort(axis=0).tolist()

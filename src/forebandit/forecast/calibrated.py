@@ -77,7 +77,7 @@ class Calibrated(Checked):
         if ahead > horizon:
             spread = spread * (ahead / horizon) ** self._growth(horizon)
         quantiles = np.maximum(point + spread, self._floor)
-        return quantiles if len(point) == 1 else self._dependence.arrange(quantiles)
+        return quantiles if len(point) == 1 else self._dependence.arrange(quantiles.T.copy())
 
     def _checked(self, covariates: ArrayLike, steps: int) -> Floats:
         if not self._takes_covariates:

@@ -28,7 +28,7 @@ def _replace(errors: Floats, ranks: Ints, place: int, new: Floats) -> None:
 def _arrange(quantiles: Floats, ranks: Ints, out: Floats) -> None:
     for row in range(SAMPLES):
         for column in range(len(ranks)):
-            out[row, column] = quantiles[ranks[column, row], column]
+            out[row, column] = quantiles[column, ranks[column, row]]
 
 
 @saved("forecast.Dependence")
@@ -46,8 +46,8 @@ class Dependence:
         self._next = (self._next + 1) % SAMPLES
 
     def arrange(self, quantiles: Floats) -> Floats:
-        """`quantiles`, of shape (S, d) and rising, with each column reordered."""
-        samples = np.empty_like(quantiles)
+        """Samples of shape (S, d), from a C-ordered row of rising quantiles for each dimension."""
+        samples = np.empty((SAMPLES, len(quantiles)))
         _arrange(quantiles, self._ranks, samples)
         return samples
 

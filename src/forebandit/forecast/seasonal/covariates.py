@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from forebandit.arrays import Floats
-from forebandit.forecast.seasonal.memory import DAYS, Records, within
-from forebandit.jit import compiled
+from forebandit.forecast.seasonal import forecasting
+from forebandit.forecast.seasonal.memory import DAYS, Records, copied, within
+from forebandit.jit import direct
 from forebandit.state import saved
 
 MAX_COVARIATES = 64
@@ -35,13 +36,23 @@ class Covariates:
         self._terms = np.zeros((width, _LAGS * count), _TERM)
         self._covariance = np.tile(np.diag(_PRIOR_VARIANCE.repeat(count)), (width, 1, 1))
 
-    def weigh_days(self, states: Records, now: int, period: int) -> None:
-        """Set each earlier day's affinity, from the covariates at `now`."""
+    def apply(
+        self, known: Floats, states: Records, pasts: Records, now: int, time: int, period: int
+    ) -> None:
+        """Make the forecast in `states` again, now that its covariates are `known`."""
+        self.past[now] = known
         _weigh_days(states, self.past, self._moments, self._attention, self._distances, now, period)
-
-    def shift(self, states: Records, now: int, period: int) -> None:
-        """Move the centre of a forecast that has just been made."""
+        forecasting.forecast(states, pasts, now, time, period)
         _shift(states, self.past, self._moments, self._terms, now, period)
+
+    def draft(self) -> "Covariates":
+        """A twin for `apply` alone, which leaves this one as it is."""
+        twin = object.__new__(Covariates)
+        vars(twin).update(
+            vars(self), past=self.past.copy(), _distances=self._distances.copy(),
+            _terms=copied(self._terms),
+        )  # fmt: skip
+        return twin
 
     def learn(self, states: Records, pasts: Records, now: int) -> None:
         """Learn how far the forecast that `states` still hold was from the values at `now`."""
@@ -53,7 +64,7 @@ class Covariates:
         )
 
 
-@compiled
+@direct
 def _weigh_days(
     states: Records,
     past: Floats,
@@ -75,7 +86,7 @@ def _weigh_days(
             states[column].affinity[day] = max(affinity, -50.0)
 
 
-@compiled
+@direct
 def _shift(
     states: Records, past: Floats, moments: Records, terms: Records, now: int, period: int
 ) -> None:
@@ -100,7 +111,7 @@ def _shift(
         state.centre = state.centre if state.signed else max(state.centre, 0.0)
 
 
-@compiled
+@direct
 def _learn_weights(
     states: Records, pasts: Records, terms: Records, covariance: Floats, now: int
 ) -> None:
@@ -137,7 +148,7 @@ def _learn_weights(
             covariance[column, row, row] += 0.002 * _PRIOR_VARIANCE[row * _LAGS // size]
 
 
-@compiled
+@direct
 def _learn_likeness(
     states: Records,
     known: Floats,

@@ -1,7 +1,7 @@
 """The default forecaster's face: checks, the clock, and looking ahead."""
 
 from collections.abc import Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +13,15 @@ from forebandit.forecast.quantiles import SAMPLES, Dependence
 from forebandit.forecast.seasonal import forecasting, learning
 from forebandit.forecast.seasonal.analogs import REACH
 from forebandit.forecast.seasonal.covariates import MAX_COVARIATES, Covariates
-from forebandit.forecast.seasonal.memory import DAYS, PAST, STATE, drop_cube_root, start
+from forebandit.forecast.seasonal.memory import (
+    DAYS,
+    PAST,
+    STATE,
+    Records,
+    copied,
+    drop_cube_root,
+    start,
+)
 from forebandit.forecast.seasonal.spikes import Spikes, longest_spike
 from forebandit.state import saved
 
@@ -23,11 +31,10 @@ Part = TypeVar("Part")
 
 
 def _copied(part: Part) -> Part:
-    """With arrays of its own. NumPy copies records field by field, and bytes far faster."""
+    """With arrays of its own."""
     twin = object.__new__(type(part))
     for name, value in vars(part).items():
-        own = isinstance(value, np.ndarray) and value.size
-        setattr(twin, name, value.view(np.uint8).copy().view(value.dtype) if own else value)
+        setattr(twin, name, copied(value) if isinstance(value, np.ndarray) else value)
     return twin
 
 
@@ -80,18 +87,21 @@ class Seasonal(Checked):
         `covariates` has a row for each step, or one row for them all.
         """
         check_steps(steps, self._width)
-        if steps == 1 and covariates is None:
-            return self._quantiles()[SAMPLES:]
-        return np.array([later._quantiles()[SAMPLES] for later in self._ahead(steps, covariates)])
+        each = [self._next(covariates)] if steps == 1 else self._ahead(steps, covariates)
+        medians, middle = np.empty((steps, len(self._states))), SAMPLES // 2
+        for step, quantiles in enumerate(map(_quantiles, each)):
+            medians[step] = (quantiles[:, middle - 1] + quantiles[:, middle]) / 2
+        return medians
 
     def samples(self, ahead: int = 1, covariates: ArrayLike | None = None) -> Floats:
         """Equally likely values for the period `ahead` from now, of shape (32, d)."""
         check_steps(ahead, self._width, "ahead")
-        later = self
-        if ahead > 1 or covariates is not None:
-            *_, later = self._ahead(ahead, covariates)
-        quantiles = later._quantiles()[:SAMPLES]
-        return quantiles if self._dependence is None else self._dependence.arrange(quantiles)
+        if ahead == 1:
+            states = self._next(covariates)
+        else:
+            *_, states = self._ahead(ahead, covariates)
+        quantiles = _quantiles(states)
+        return quantiles.T if self._dependence is None else self._dependence.arrange(quantiles)
 
     def fork(self) -> "Seasonal":
         """A copy that learns on its own. It is far quicker than `copy.deepcopy`."""
@@ -121,17 +131,16 @@ class Seasonal(Checked):
     def _apply(self, known: Floats) -> None:
         """Make the coming period's forecast again, now that its covariates are known."""
         if self._covariates is not None:
-            self._covariates.past[self._now] = known
-            self._covariates.weigh_days(self._states, self._now, self.period)
-            self._forecast()
-            self._covariates.shift(self._states, self._now, self.period)
+            self._covariates.apply(
+                known, self._states, self._past, self._now, self._time, self.period
+            )
 
     def _learn(self, row: Floats, known: Floats | None) -> None:
         states, past, now = self._states, self._past, self._now
         spikes, time, period = self._spikes, self._time, self.period
         changed = spikes.open and spikes.undo(states, past, row, now, time, period)
-        if min(row.tolist()) < 0 and (turned := (row < 0) > states["signed"]).any():
-            for column in np.flatnonzero(turned):
+        if learning.turns_negative(states, row):
+            for column in np.flatnonzero((row < 0) > states["signed"]):
                 drop_cube_root(states[column], past[column])
             changed = True
         if changed:
@@ -148,23 +157,40 @@ class Seasonal(Checked):
     def _advance(self) -> None:
         self._time += 1
         self._now += 1
-        if self._now + 2 > self._past.shape[1]:
-            spare, self._now = self._now - self._kept, self._kept
-            # Records copy slowly.
-            cells, shift = self._past.view(np.float64), spare * PAST.itemsize // 8
-            cells[:, :-shift] = cells[:, shift:]
-            if self._covariates is not None:
-                self._covariates.past[:-spare] = self._covariates.past[spare:]
+        self._make_room()
         if self._covariates is not None:
             self._covariates.past[self._now] = np.nan
             self._states["affinity"] = 0
         self._forecast()
 
+    def _make_room(self) -> None:
+        """Move the past down if its arrays end within `REACH` of now."""
+        if self._now + REACH < self._past.shape[1]:
+            return
+        spare, self._now = self._now - self._kept, self._kept
+        # Records copy slowly, and NumPy moves overlapping rows through a copy of them all.
+        cells, shift = self._past.view(np.float64), spare * len(PAST)
+        cells.ravel()[:-shift] = cells.ravel()[shift:]
+        cells[:, -shift:] = 0
+        if self._covariates is not None:
+            self._covariates.past[:-spare] = self._covariates.past[spare:]
+
     def _forecast(self) -> None:
         forecasting.forecast(self._states, self._past, self._now, self._time, self.period)
 
-    def _ahead(self, steps: int, covariates: ArrayLike | None) -> Iterator["Seasonal"]:
-        """A copy of this forecaster at each coming period, having seen only gaps."""
+    def _next(self, covariates: ArrayLike | None) -> Records:
+        """The states that hold the coming period's forecast."""
+        known = None if covariates is None else self._checked(covariates, 1)[0]
+        if known is None or self._covariates is None:
+            return self._states
+        states = copied(self._states)  # to the past, a second forecast writes what the first did
+        self._covariates.draft().apply(
+            known, states, self._past, self._now, self._time, self.period
+        )
+        return states
+
+    def _ahead(self, steps: int, covariates: ArrayLike | None) -> Iterator[Records]:
+        """Those states at each coming period, after only gaps. Each replaces the one before."""
         rows = None if covariates is None else self._checked(covariates, steps)
         later = self.fork()
         for step in range(steps):
@@ -172,9 +198,15 @@ class Seasonal(Checked):
                 later.update(None)
             if rows is not None:
                 later._apply(rows[step])
-            yield later
+            yield later._states
 
-    def _quantiles(self) -> Floats:
-        out = np.empty((SAMPLES + 1, len(self._states)))
-        forecasting.draw(self._states, out)
-        return out
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if self._width is not None:  # a file may have been saved with less room ahead
+            self._make_room()
+
+
+def _quantiles(states: Records) -> Floats:
+    out = np.empty((len(states), SAMPLES))
+    forecasting.draw(states, out)
+    return out

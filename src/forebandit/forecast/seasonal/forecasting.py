@@ -5,6 +5,7 @@ import math
 from forebandit.arrays import Floats
 from forebandit.forecast.quantiles import SAMPLES
 from forebandit.forecast.seasonal.analogs import weigh_days, weigh_neighbours
+from forebandit.forecast.seasonal.lanes import exp, load, store, total
 from forebandit.forecast.seasonal.memory import DAYS, HOURS, Record, Records, within
 from forebandit.forecast.seasonal.priors import GUESSES, HANDICAPS, HINTS, SIGNALS
 from forebandit.jit import direct, inner
@@ -63,35 +64,26 @@ def forecast(states: Records, pasts: Records, now: int, time: int, period: int) 
 @inner
 def _vote(state: Record, hour: int) -> float:
     """Finish the two regressions' guesses, and average all guesses by their recent errors."""
-    signals = state.signals
+    signals = load(state.signals, SIGNALS)
     for model in range(2):
-        change = leverage = 0.0
+        gains = 0 * signals
         for row in range(SIGNALS):
-            gain = 0.0
-            for other in range(SIGNALS):
-                gain += state.covariance[model, row, other] * signals[other]
-            state.gains[model, row] = gain
-            leverage += gain * signals[row]
-            weight = state.weights[model, row] + (1 - model) * state.hour_weights[hour, row]
-            change += weight * signals[row]
-        state.guesses[model] += change
-        state.leverage[model] = abs(leverage)
-    total = mean = 0.0
-    for guess in range(GUESSES):
-        state.votes[guess] = vote = math.exp(-HANDICAPS[guess] - 15.0 * state.losses[guess])
-        total += vote
-        mean += vote * (state.guesses[guess] - state.profile)
-    for guess in range(GUESSES):
-        state.votes[guess] /= total
-    return float(state.profile + mean / total)
+            gains += state.signals[row] * load(state.covariance[model, row], SIGNALS)
+        store(state.gains[model], gains)
+        weights = load(state.weights[model], SIGNALS)
+        weights += (1 - model) * load(state.hour_weights[hour], SIGNALS)
+        state.guesses[model] += total(weights * signals)
+        state.leverage[model] = abs(total(gains * signals))
+    votes = exp(-15.0 * load(state.losses, GUESSES) - load(HANDICAPS, GUESSES))
+    votes /= total(votes)
+    store(state.votes, votes)
+    return float(state.profile + total(votes * (load(state.guesses, GUESSES) - state.profile)))
 
 
 @direct
 def draw(states: Records, out: Floats) -> None:
-    """Write each dimension's quantiles, in the series' units, and then its median."""
+    """Write a row of quantiles for each dimension, in the series' units."""
     for column in range(len(states)):
         state = states[column]
-        for row in range(SAMPLES):
-            value = state.centre + state.spread * state.quantiles[row]
-            out[row, column] = value if state.signed else max(value * value * value, 0.0)
-        out[SAMPLES, column] = (out[SAMPLES // 2 - 1, column] + out[SAMPLES // 2, column]) / 2
+        values = state.centre + state.spread * load(state.quantiles, SAMPLES)
+        store(out[column], values if state.signed else max(values * values * values, 0.0))

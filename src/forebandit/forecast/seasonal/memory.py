@@ -15,8 +15,8 @@ from forebandit.forecast.seasonal.priors import (
     GUESSES,
     HINT_WEIGHTS,
     HINTS,
+    PRIOR_COVARIANCE,
     PRIOR_MEAN,
-    PRIOR_VARIANCE,
     QUANTILES,
     SIGNALS,
     TRAITS,
@@ -98,6 +98,11 @@ def within(value: float, limit: float) -> float:
     return min(max(value, -limit), limit)
 
 
+def copied(array: NDArray[Any]) -> NDArray[Any]:
+    """NumPy's own copy takes records field by field, and is far slower."""
+    return np.ndarray(array.shape, array.dtype, np.frombuffer(array).copy())
+
+
 def start(first: Floats, length: int) -> tuple[Records, Records]:
     """Each dimension's state, and a past of `length` periods that all hold its `first` value."""
     states, past = np.zeros(len(first), STATE), np.zeros((len(first), length), PAST)
@@ -106,7 +111,7 @@ def start(first: Floats, length: int) -> tuple[Records, Records]:
     states["lowest"] = states["highest"] = states["level"]
     states["usual_error"], states["misfit"] = TINY, 1
     states["attention"], states["hint_weights"] = ATTENTION, HINT_WEIGHTS
-    states["weights"], states["covariance"] = PRIOR_MEAN, np.diag(PRIOR_VARIANCE)
+    states["weights"], states["covariance"] = PRIOR_MEAN, PRIOR_COVARIANCE
     states["quantiles"] = QUANTILES
     past["value"], past["trust"] = states["level"][:, None], 1
     return states, past
