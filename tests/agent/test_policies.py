@@ -115,3 +115,35 @@ def test_bare_numbers_are_refused_among_labels_and_named_fields(first, other):
     with pytest.raises(fb.InputError, match="keep to that form"):
         agent.decide(context=other)
     assert agent.decide(context=first).context == first
+
+
+@pytest.mark.parametrize("forecaster", ["seasonal", "ses"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        dict,
+        lambda: {"paper": True},
+        lambda: {"policy": "linear-ucb", "query": "window"},
+        lambda: {"policy": "linear-ucb", "query": "always"},
+        lambda: {"policy": fb.Exp4(2, [fb.KernelUCB(2, seed=0)], seed=0)},
+    ],
+)
+def test_the_largest_contexts_do_not_stop_later_decisions(options, forecaster):
+    contexts = np.random.default_rng(0).choice([-1e100, 1e100, 1e100], (40, 3))
+    expert = fb.SimulatedExpert(contexts[::-1])
+    agent = fb.Agent(2, forecaster=forecaster, expert=expert, budget="50%", seed=0, **options())
+    for step, x in enumerate(contexts):
+        decision = agent.decide()
+        assert decision.probabilities.sum() == pytest.approx(1)
+        agent.observe(decision.id, context=x, reward=step % 2)
+
+
+def test_an_infinite_sample_is_still_an_error():
+    class Broken(fb.forecast.LastValue):
+        def samples(self, ahead=1):
+            return np.array([[1.0], [np.inf]])
+
+    agent = fb.Agent(2, forecaster=Broken())
+    agent.observe(agent.decide().id, context=1.0, cost=1.0)
+    with pytest.raises(fb.InputError, match="finite"):
+        agent.decide()

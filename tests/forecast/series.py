@@ -18,3 +18,11 @@ def build(name, period=24, seed=0):
     if module := {"arima": "statsmodels", "lstm": "torch"}.get(name):
         pytest.importorskip(module)
     return with_samples(make_forecaster(name, period, seed))
+
+
+def with_campaigns():
+    """Two dimensions, one signed and one with a loud spike, and two covariates. The period is 4."""
+    known = np.random.default_rng(1).normal(size=(300, 2))
+    series = np.column_stack([cycle(300, 4) + 9 * known[:, 0], cycle(300, 4, seed=1) - 100])
+    series[186:192, 0] = 1e9
+    return series, known

@@ -1,4 +1,5 @@
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ import forebandit as fb
 from forebandit import state
 from forebandit.forecast import SES, LastValue, Seasonal, SeasonalNaive, score, warm
 from forebandit.forecast.seasonal import priors
-from tests.forecast.series import BEST_ERROR, build, cycle
+from tests.forecast.series import BEST_ERROR, build, cycle, with_campaigns
 
 TRACES = [
     "appserver",
@@ -251,3 +252,23 @@ def test_saving_in_the_middle_of_a_spike_changes_nothing():
     for each in both:
         warm(each, [1e7, *cycle(5)])
     assert both[0].samples().tolist() == both[1].samples().tolist()
+
+
+def test_a_file_saved_in_a_spike_at_the_end_of_its_past_goes_on_as_its_release_did():
+    stored = fb.load(Path(__file__).parent / "stored" / "seasonal-covariates.fb")
+    (series, known), fresh = with_campaigns(), Seasonal(4)
+    warm(stored, series[188:], known[188:])
+    warm(fresh, series, known)
+    then = [
+        [146.218467754, 40.044876228],
+        [138.227483111, 33.793492279],
+        [141.624712076, 36.64493023],
+    ]
+    for each in (stored, fresh):
+        np.testing.assert_allclose(each.samples(2, known[0])[[0, 15, 31]], then, rtol=1e-8)
+
+
+def test_a_look_with_covariates_is_the_first_step_of_a_longer_one():
+    series, known = with_campaigns()
+    warm(forecaster := Seasonal(4), series, known)
+    assert forecaster.predict(1, [3, -1])[0].tolist() == forecaster.predict(2, [3, -1])[0].tolist()

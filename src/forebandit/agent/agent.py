@@ -11,7 +11,7 @@ import numpy as np
 from forebandit.agent.beliefs import View
 from forebandit.agent.decision import Decision, Grounds, Plan
 from forebandit.agent.expert import Request, consult
-from forebandit.agent.form import plain
+from forebandit.agent.form import in_range, plain
 from forebandit.agent.guards import arm_list, check_known
 from forebandit.agent.learner import Learner
 from forebandit.agent.ledger import Entry, Id
@@ -258,7 +258,8 @@ class Agent(Learner):
         grounds.skill = self._reputation.skill if self._reputation.checked else None
         if (beliefs := self._beliefs) is None:
             if samples is not None:
-                x = grounds.form.decode(samples.mean(axis=0)) if plan.given is None else plan.given
+                if (x := plan.given) is None:
+                    x = grounds.form.decode(in_range(samples.sum(axis=0) / len(samples)))
                 return policy.choose(x, permitted)
             if type(policy) is not Exp3:  # nothing to go on yet, so any arm will do
                 policy = Exp3(policy.arms, seed=int(self._rng.integers(2**32)))

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from forebandit.agent.evidence import Evidence, Outcome
-from forebandit.agent.form import Form, plain
+from forebandit.agent.form import Form, in_range, plain
 from forebandit.agent.prior import Prior
 from forebandit.arrays import Floats, Ints
+from forebandit.errors import InputError
 from forebandit.policies import Arm, Choice, LinearThompson, ModelPolicy
 from forebandit.state import saved
 
@@ -48,6 +49,9 @@ class Beliefs:
         self._history: deque[Outcome] = deque(maxlen=_REMEMBERED)
         self._blind: ModelPolicy | None = None  # learns while no context has ever been seen
 
+    def _is_sound(self) -> bool:
+        return self.evidence is None or self.evidence._arms == self._policy.arms
+
     def set_prior(self, prior: Prior | None) -> None:
         """Take a new prior, and judge it by the outcomes that are remembered."""
         arms, form = self._policy.arms, self._form
@@ -71,7 +75,12 @@ class Beliefs:
             return self._blind_view()
         if len(samples) > _SAMPLES:
             samples = samples.take(_spaced(len(samples)), axis=0)
-        outlook = self._policy.outlook(samples)
+        try:
+            outlook = self._policy.outlook(samples)
+        except InputError:  # so rare that clipping every forecast is not worth its time
+            if not np.isfinite(samples).all():
+                raise
+            outlook = self._policy.outlook(samples := in_range(samples))
         trust = None if self.evidence is None else self.evidence.blend(samples, outlook)
         informed = trust is not None or bool(self._history) or self._policy.observations > 0
         return View(outlook.means, outlook.mean, outlook.std, informed, trust, self.version)

@@ -16,7 +16,7 @@ from forebandit.arrays import Floats, Ints
 from forebandit.jit import lean
 from forebandit.models import Outlook
 from forebandit.policies import Arm
-from forebandit.state import saved
+from forebandit.state import saved, shaped
 
 Outcome: TypeAlias = tuple[Floats, Arm, float]  # a context, the arm that ran, and its reward
 
@@ -127,6 +127,19 @@ class Evidence:
         self._next_audit = self._seen + _FIRST_AUDIT
         self.set_arms(arms, history)
         self._tried = self._counts[:-1].copy()
+
+    def _is_sound(self) -> bool:
+        arms, count, unknowns = len(self._arms), len(self._values), len(self.prior.parameters)
+        return (
+            count == (_CANDIDATES if unknowns else 1)
+            and shaped(self._positions, count, unknowns)
+            and shaped(self._values, count, unknowns)
+            and shaped(self._likely, min(_DRAWS, count), unknowns)
+            and shaped(self._errors, arms + 1, count)
+            and shaped(self._counts, arms + 1)
+            and shaped(self._tried, arms)
+            and shaped(self._misfit, arms)
+        )
 
     @property
     def parameters(self) -> dict[str, float]:

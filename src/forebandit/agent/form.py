@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from forebandit.arrays import Floats
-from forebandit.contexts import Encoder, named_fields
+from forebandit.contexts import MAX_MAGNITUDE, Encoder, named_fields
 from forebandit.errors import InputError
 from forebandit.state import saved
 
 _TEXT = "text"  # the field that holds a context which is one bare label
+_LARGEST_FORECAST = MAX_MAGNITUDE * (1 - 1e-9)  # so that a mean cannot round past the limit
 
 
 @saved("agent.Form")
@@ -96,6 +97,11 @@ def _is_number(text: str) -> bool:
     except ValueError:
         return False
     return True
+
+
+def in_range(forecast: Floats) -> Floats:
+    """A forecast from contexts near the largest allowed may overshoot it."""
+    return forecast.clip(-_LARGEST_FORECAST, _LARGEST_FORECAST)
 
 
 def plain(x: Any) -> Any:

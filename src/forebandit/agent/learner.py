@@ -12,6 +12,16 @@ from forebandit.errors import InputError, finite, whole
 from forebandit.policies import Arm, Exp3
 
 
+def check_parts(
+    context: Any = None, cost: Any = None, reward: Any = None, applied: Arm | None = None
+) -> None:
+    """Refuse a set of parts that no outcome can have, whatever their values."""
+    if cost is not None and reward is not None:
+        raise InputError("give a cost or a reward, not both; a reward is minus a cost")
+    if cost is None and reward is None and context is None and applied is None:
+        raise InputError("an outcome needs a context, a cost, a reward or the applied arm")
+
+
 class Learner(Parts):
     """The base of `Agent`, which adds deciding."""
 
@@ -94,16 +104,13 @@ class Learner(Parts):
     def _checked_outcome(
         self, entry: Entry, id: Id, context: Any, cost: Any, reward: Any, applied: Arm | None
     ) -> tuple[Floats | None, float | None]:
+        check_parts(context, cost, reward, applied)
         if cost is not None:
-            if reward is not None:
-                raise InputError("give a cost or a reward, not both; a reward is minus a cost")
             reward = -finite(cost, "the cost", -MAX_MAGNITUDE, MAX_MAGNITUDE)
             if self._beliefs is None:  # such a policy may declare a range
                 self._policy.check_reward(reward)
         elif reward is not None:
             reward = self._policy.check_reward(reward)
-        elif context is None and applied is None:
-            raise InputError("an outcome needs a context, a cost, a reward or the applied arm")
         own = isinstance(applied, str | int) and applied in (entry.arm, entry.applied)
         if applied is not None and not own:  # its own may have been removed since
             check_known([applied], self.arms, "applied")

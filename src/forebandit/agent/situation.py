@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from forebandit.agent.beliefs import View
+from forebandit.agent.form import in_range
 from forebandit.arrays import Floats
 from forebandit.policies import Arm, ModelPolicy, Policy
 
@@ -38,7 +39,7 @@ class Round:
         if self._view is None or not isinstance(policy, ModelPolicy):
             return None
         places, slopes = self._open(), np.empty(steps)
-        for step, point in enumerate(self._points(steps)):
+        for step, point in enumerate(in_range(self._points(steps))):
             best = places[np.argsort(-policy.estimate(point).mean[places], kind="stable")[:top]]
             slopes[step] = np.linalg.norm(policy.gradient(point).mean[best], axis=1).mean()
         return slopes

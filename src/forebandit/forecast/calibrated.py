@@ -11,7 +11,7 @@ from forebandit.errors import InputError, whole
 from forebandit.forecast.checks import MAX_STEPS, Checked, as_floats, as_row, as_rows, no_covariates
 from forebandit.forecast.protocol import Forecaster, SampleForecaster, given
 from forebandit.forecast.quantiles import LEVELS, SAMPLES, Dependence
-from forebandit.state import saved
+from forebandit.state import saved, shaped
 
 _HORIZONS = 6
 _ERRORS_KEPT = 168
@@ -78,6 +78,15 @@ class Calibrated(Checked):
             spread = spread * (ahead / horizon) ** self._growth(horizon)
         quantiles = np.maximum(point + spread, self._floor)
         return quantiles if len(point) == 1 else self._dependence.arrange(quantiles.T.copy())
+
+    def _is_sound(self) -> bool:
+        width = self._width or 0
+        return (
+            shaped(self._forecasts, _HORIZONS if width else 0, _HORIZONS, width)
+            and shaped(self._errors, _ERRORS_KEPT if width else 0, _HORIZONS, width)
+            and shaped(self._floor, width)
+            and self._dependence.width == width
+        )
 
     def _checked(self, covariates: ArrayLike, steps: int) -> Floats:
         if not self._takes_covariates:

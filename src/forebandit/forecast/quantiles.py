@@ -4,8 +4,9 @@ import numpy as np
 
 from forebandit.arrays import Floats, Ints
 from forebandit.errors import finite
+from forebandit.forecast.checks import laid_out
 from forebandit.jit import lean
-from forebandit.state import saved
+from forebandit.state import saved, shaped
 
 SAMPLES = 32
 LEVELS = (np.arange(SAMPLES) + 0.5) / SAMPLES
@@ -26,9 +27,10 @@ def _replace(errors: Floats, ranks: Ints, place: int, new: Floats) -> None:
 
 @lean
 def _arrange(quantiles: Floats, ranks: Ints, out: Floats) -> None:
+    """An error of NaN, from a damaged file, spoils the ranks; they must still be in bounds."""
     for row in range(SAMPLES):
         for column in range(len(ranks)):
-            out[row, column] = quantiles[column, ranks[column, row]]
+            out[row, column] = quantiles[column, ranks[column, row] % SAMPLES]
 
 
 @saved("forecast.Dependence")
@@ -39,6 +41,19 @@ class Dependence:
         self._errors = np.random.default_rng(0).normal(0, 0.5, (width, SAMPLES))  # independent
         self._ranks = self._errors.argsort().argsort()
         self._next = 0
+
+    def _is_sound(self) -> bool:
+        return (
+            shaped(self._errors, self.width, SAMPLES)
+            and laid_out(self._ranks, np.int64, self.width, SAMPLES)
+            and bool((np.sort(self._ranks) == np.arange(SAMPLES)).all())
+            and type(self._next) is int
+            and 0 <= self._next < SAMPLES
+        )
+
+    @property
+    def width(self) -> int:
+        return len(self._errors)
 
     def add(self, errors: Floats) -> None:
         """Remember one period's errors, each over its predicted size."""

@@ -24,14 +24,14 @@ def tabulate(
     loads: Floats, per_vcpu: Floats, capacities: Floats, prices: Floats, utilisation: float,
     weight: float, fewest: float, out: Floats,
 ) -> None:  # fmt: skip
-    """Bill plus latency penalty for each (per_vcpu, load, type). The first two are columns."""
+    """Bill plus latency penalty for each (per_vcpu, load, type)."""
     for guess in range(len(per_vcpu)):
         for row in range(len(loads)):
-            busy = max(loads[row, 0], 0.0) / per_vcpu[guess, 0]  # a forecast can dip below zero
+            busy = max(loads[row], 0.0) / per_vcpu[guess]  # a forecast can dip below zero
             for arm in range(len(prices)):
                 # The margin keeps rounding from starting an instance when the load fits exactly.
                 count = max(np.ceil(busy / (capacities[arm] * utilisation) - 1e-9), fewest)
-                delay = busy / (capacities[arm] - busy / count)
+                delay = count * (busy / (capacities[arm] * count - busy))
                 out[guess, row, arm] = prices[arm] * count + weight * delay
 
 
@@ -107,7 +107,7 @@ class Fleet:
             finite(loads[wrong][0], "a load", 0)
         table = np.empty((len(loads), len(self.types)))
         tabulate(
-            loads.reshape(-1, 1).copy(), np.array([[self.per_vcpu]]), self.capacities, prices,
+            loads.copy(), np.array([self.per_vcpu]), self.capacities, prices,
             self.utilisation, delay_weight, float(self.min_instances), table[None],
         )  # fmt: skip
         return table

@@ -9,7 +9,7 @@ from forebandit.agent.prior import Prior
 from forebandit.arrays import Floats
 from forebandit.errors import InputError, finite
 from forebandit.policies import Arm
-from forebandit.state import saved
+from forebandit.state import saved, shaped
 from forebandit.vm.fleet import Fleet, tabulate
 from forebandit.vm.instances import InstanceType
 
@@ -50,6 +50,14 @@ class CostModel(Prior):
         self._capacities = np.append(self.fleet.capacities, np.nan)
         self._prices = np.append(self.fleet.prices, np.nan)
 
+    def _is_sound(self) -> bool:
+        types = len(self.fleet.types)
+        return (
+            shaped(self._capacities, types + 1)
+            and shaped(self._prices, types + 1)
+            and list(self._places.items()) == [(n, i) for i, n in enumerate(self.fleet.names)]
+        )
+
     def check_arms(self, arms: Sequence[Arm]) -> None:
         if missing := [arm for arm in arms if arm not in self._places]:
             raise InputError(
@@ -69,7 +77,7 @@ class CostModel(Prior):
         places = np.array([self._places.get(arm, -1) for arm in arms])
         fleet, table = self.fleet, np.empty((len(values), len(contexts), len(arms)))
         tabulate(
-            contexts, values, self._capacities[places], self._prices[places], fleet.utilisation,
-            fleet.delay_weight, float(fleet.min_instances), table,
+            contexts[:, 0], values[:, 0], self._capacities[places], self._prices[places],
+            fleet.utilisation, fleet.delay_weight, float(fleet.min_instances), table,
         )  # fmt: skip
         return table

@@ -5,10 +5,11 @@ import math
 import numpy as np
 
 from forebandit.arrays import Floats
+from forebandit.forecast.checks import laid_out
 from forebandit.forecast.seasonal import forecasting
 from forebandit.forecast.seasonal.memory import DAYS, Records, copied, within
 from forebandit.jit import direct
-from forebandit.state import saved
+from forebandit.state import saved, shaped
 
 MAX_COVARIATES = 64
 _PRIOR_VARIANCE = np.array([0.005, 0.001, 0.001])  # of a weight, at each lag
@@ -35,6 +36,18 @@ class Covariates:
         self._distances = np.zeros((DAYS, count))
         self._terms = np.zeros((width, _LAGS * count), _TERM)
         self._covariance = np.tile(np.diag(_PRIOR_VARIANCE.repeat(count)), (width, 1, 1))
+
+    def fits(self, width: int, length: int) -> bool:
+        """Whether its arrays are those for a past of this shape."""
+        count, size = self.count, _LAGS * self.count
+        return (
+            shaped(self.past, length, count)
+            and laid_out(self._moments, _MOMENTS, count)
+            and shaped(self._attention, width, count)
+            and shaped(self._distances, DAYS, count)
+            and laid_out(self._terms, _TERM, width, size)
+            and shaped(self._covariance, width, size, size)
+        )
 
     def apply(
         self, known: Floats, states: Records, pasts: Records, now: int, time: int, period: int

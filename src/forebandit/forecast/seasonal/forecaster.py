@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from forebandit.arrays import Floats
 from forebandit.errors import InputError, whole
-from forebandit.forecast.checks import MAX_PERIOD, Checked, as_row, as_rows, check_steps
+from forebandit.forecast.checks import MAX_PERIOD, Checked, as_row, as_rows, check_steps, laid_out
 from forebandit.forecast.quantiles import SAMPLES, Dependence
 from forebandit.forecast.seasonal import forecasting, learning
 from forebandit.forecast.seasonal.analogs import REACH
@@ -28,6 +28,11 @@ from forebandit.state import saved
 _MAX_CELLS = 1_000_000  # dimensions times steps a day: about 1 GiB of history
 
 Part = TypeVar("Part")
+
+
+def _kept(period: int) -> int:
+    """How far back in the past a forecast may read."""
+    return DAYS * period + REACH + 3 + longest_spike(period)
 
 
 def _copied(part: Part) -> Part:
@@ -57,7 +62,7 @@ class Seasonal(Checked):
         self._width: int | None = None
         self._states, self._past = np.empty(0, STATE), np.empty((0, 0), PAST)
         self._time = 0  # periods since the first value
-        self._now = self._kept = DAYS * self.period + REACH + 3 + longest_spike(self.period)
+        self._now = self._kept = _kept(self.period)
         self._covariates: Covariates | None = None
         self._dependence: Dependence | None = None
         self._spikes = Spikes()
@@ -112,6 +117,25 @@ class Seasonal(Checked):
         twin._spikes.open.update(self._spikes.open)
         return twin
 
+    @property
+    def _length(self) -> int:
+        return self._kept + max(self.period, 64)
+
+    def _is_sound(self) -> bool:
+        width, covariates, dependence = self._width or 0, self._covariates, self._dependence
+        length = self._length if width else 0
+        return (
+            all(type(n) is int and n >= 0 for n in (self.period, self._time, self._now, self._kept))
+            and 1 <= self.period <= MAX_PERIOD
+            and self._width != 0
+            and _kept(self.period) == self._kept <= self._now < self._length - REACH
+            and laid_out(self._states, STATE, width)
+            and laid_out(self._past, PAST, width, length)
+            and (covariates is None or (width > 0 and covariates.fits(width, length)))
+            and (dependence is None or dependence.width == width)
+            and self._spikes.fits(width, self._time)
+        )
+
     def _checked(self, covariates: ArrayLike, steps: int) -> Floats:
         rows = as_rows(covariates, steps, self._covariates.count if self._covariates else None)
         if rows.shape[1] > MAX_COVARIATES:
@@ -125,7 +149,7 @@ class Seasonal(Checked):
                 f"keep their product within {_MAX_CELLS:,}"
             )
         self._width = len(row)
-        self._states, self._past = start(row, self._kept + max(self.period, 64))
+        self._states, self._past = start(row, self._length)
         self._dependence = Dependence(len(row)) if len(row) > 1 else None
 
     def _apply(self, known: Floats) -> None:
@@ -202,7 +226,7 @@ class Seasonal(Checked):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        if self._width is not None:  # a file may have been saved with less room ahead
+        if self._now + 2 <= self._past.shape[1]:  # a file may have this little room ahead
             self._make_room()
 
 

@@ -7,8 +7,9 @@ every average and earlier day would carry the spike for weeks. So it is relearne
 import numpy as np
 
 from forebandit.arrays import Floats
+from forebandit.forecast.checks import laid_out
 from forebandit.forecast.seasonal import forecasting, learning
-from forebandit.forecast.seasonal.memory import Records
+from forebandit.forecast.seasonal.memory import STATE, Records
 from forebandit.state import saved
 
 _LOUD = 10.0  # times the range seen so far, and beyond it
@@ -25,6 +26,16 @@ class Spikes:
 
     def __init__(self) -> None:
         self.open: dict[int, tuple[int, Records]] = {}
+
+    def fits(self, width: int, time: int) -> bool:
+        """Whether every spike is in one of `width` dimensions, and began before `time`."""
+        return all(
+            type(column) is type(began) is int
+            and 0 <= column < width
+            and 0 <= began < time
+            and laid_out(before, STATE, 1)
+            for column, (began, before) in self.open.items()
+        )
 
     def note(self, states: Records, pasts: Records, now: int, time: int) -> None:
         """Look among the values that were just held back for the start of a spike."""
