@@ -9,9 +9,9 @@ from scipy import stats
 
 import forebandit as fb
 from benchmarks.simulated_logs import SETS, World, bias_in_errors, coverage, trials
-from forebandit.lab.evaluation.estimators import student
 from forebandit.lab.evaluation.names import new_policy
 from forebandit.lab.evaluation.reward_model import RewardModel
+from forebandit.lab.intervals import student
 from forebandit.policies import POLICIES
 
 
@@ -236,7 +236,7 @@ def test_the_command(cli, tmp_path):
 
 def test_students_point_agrees_with_scipy():
     for freedom in np.geomspace(1, 1e7, 200):
-        assert student(freedom) == pytest.approx(stats.t.ppf(0.975, freedom), rel=2e-3)
+        assert student(freedom) == pytest.approx(stats.t.ppf(0.975, freedom), rel=1e-7)
 
 
 def test_the_command_warm_starts_from_a_log_without_propensities(cli, tmp_path):

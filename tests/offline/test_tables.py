@@ -61,6 +61,20 @@ def test_binary_files_and_frames(tmp_path):
         assert_is_the_sample(fb.read_log(source))
 
 
+def test_a_heading_may_begin_as_parquet_does(read):
+    assert read("PAR1_level,arm,reward\n3,a,1\n4,b,0\n").contexts["PAR1_level"].to_list() == [3, 4]
+
+
+def test_json_lines_whose_fields_come_late_and_in_any_order(read):
+    rows = [{"arm": "a", "reward": 1, "user": {"age": 30}, "seen": [1]}] * 9000 + [
+        {"seen": [2, 4.5], "reward": 0.5, "arm": "b", "user": {"city": "Rio", "age": 2.5}},
+        {"arm": "a", "reward": float("nan"), "user": None},
+    ]
+    log = read("\n".join(map(json.dumps, rows)), context=["user.age", "user.city", "seen.1"])
+    assert log.rewards[-2:].tolist() == [1, 0.5]
+    assert log.contexts[-2:].rows() == [(30, 4.5, ""), (2.5, 4.5, "Rio")]
+
+
 def test_the_open_bandit_dataset(data):
     path = data / "logs/obd_bts_men.csv"
     rows = list(csv.DictReader(path.read_text().splitlines()))
@@ -112,11 +126,16 @@ def test_what_is_missing_is_said(read):
         ("arm,reward,x\n1,1,1\n2,1,inf\n", "row 3 has inf in the column 'x'"),
         ("arm,reward\nred,1\nRED,1\n", "spelled two ways"),
         ('{"arm": 1, "reward": 1}\n{"arm": 1,}\n', "line 2 is not valid"),
+        pytest.param(
+            '{"arm": 1, "reward": 1}\n' * 30_000 + "[1]", "line 30001 is not valid", id="late"
+        ),
+        ('{"arm": 1, "reward": 1, "x": 1}\n{"arm": 1, "reward": 1, "x": [1]}', "'x' changes its"),
+        ('{"arm": 1, "reward": 1, "x": {"y": 1}, "x.y": 2}', "two fields unfold to 'x.y'"),
         ('{"arm": 1, "reward": null}\n', "no decision with a reward"),
         (json.dumps({"arm": 1, "reward": 1, "x": [0] * 5000}), "over 2,048 columns"),
         pytest.param('{"a":' * 9999, "recursion limit", id="deep"),
-        (b"PAR1 and no more", "cut-off Parquet"),
-        ("", "it is empty"),
+        (b"PAR1\x15\x00 and no more", "cut-off Parquet"),
+        ("", "is empty"),
     ],
     ids=lambda value: str(value)[:30],
 )

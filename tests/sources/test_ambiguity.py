@@ -1,5 +1,6 @@
 """A file that could mean two things stops with the flag that settles it, and works with it."""
 
+import gzip
 import io
 import json
 import zipfile
@@ -129,6 +130,29 @@ def test_numbers_that_explain_themselves(read, cells, sep, values):
     assert read(hourly(*cells, sep=sep)).values.tolist() == values
 
 
+@pytest.mark.parametrize("heading", ["cpu", "CPU(cores)", "web-1 millicores"])
+def test_kubernetes_quantities_of_cpu_are_cores(read, heading):
+    trace = read(hourly("600m", "1200m", 2, "250000000n", 0).replace("load", heading))
+    assert trace.values.tolist() == [0.6, 1.2, 2, 0.25, 0]
+    assert ("Unit", "cores") in trace.reading
+
+
+def test_a_heading_may_begin_as_parquet_does(read):
+    assert read("PAR1 load,time\n3,2024-05-01 00:00\n").values.tolist() == [3]
+
+
+def test_gzip_is_unpacked(read):
+    assert read(gzip.compress(hourly(1, 2).encode("utf-8-sig"))).values.tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("last", ["", "Total,9\n", "time,load\n", "\n,\n"])
+def test_unix_times_may_be_followed_by_text(read, last):
+    rows = "".join(f"{1714521600000 + 3600000 * at},{at % 7}\n" for at in range(300))
+    assert read(f"time,load\n{rows}{last}").values.tolist() == [at % 7 for at in range(300)]
+    with pytest.raises(InputError, match="row 302, column 'time': '17 May'"):
+        read(f"time,load\n{rows}17 May,1\n")
+
+
 def parquet():
     file = io.BytesIO()
     pl.DataFrame({"load": range(100)}).write_parquet(file)
@@ -146,7 +170,11 @@ def cloudwatch(status, **rest):
         ("", "is empty"),
         ("time,load\n", "no rows of data"),
         ("<!DOCTYPE html>\n<p>1", "web page"),
-        (b"\x1f\x8b\x08\0\0\0\x81\x8d", "not text"),
+        (b"\x1f\x8b\x08\0\0\0\x81\x8d", "cut-off gzip"),
+        (b"\xfd7zXZ\0\0\x04", "not text"),
+        (hourly("600m", "1200m"), "'600m' could be in millicores, minutes, metres or millions"),
+        (hourly(2, "600m", 3), "row 3, column 'load': '600m' could be in millicores"),
+        (hourly("900k", "1.2m", "950k"), "'1.2m' could be in millicores"),
         (hourly(1, "about 2", 3), "row 3, column 'load': 'about 2' is not a number"),
         (hourly(1, "1,234", 3), "row 3 has 3 cells under 2 headings"),
         (hourly("1,5", "2,5", "3,5"), "row 2 has 3 cells"),
@@ -176,7 +204,10 @@ def cloudwatch(status, **rest):
         (TWO_SHEETS[:-200], "not a readable xlsx"),
         (cloudwatch("Complete")[:-9], "not whole JSON"),
         ('{"a": 1}', "not a Prometheus query_range or CloudWatch reply"),
-        ('[{"metric": {}, "values": [[1, "x"]]}]', "'values.0.1'"),
+        ('[{"metric": {}, "values": [[1, "x"]]}]', "not pairs of a time and a number.*'x'"),
+        ('[{"metric": {}, "values": [[1, "2", 3]]}]', "not pairs"),
+        ('[{"metric": {}, "values": [1, 2]}]', "not pairs"),
+        ('[{"metric": {}, "values": [[null, "2"]]}]', "not in Unix seconds"),
         ('[{"metric": {}, "value": [1, "2"]}]', "instant vector.*query_range"),
         (hourly("null", "NaN", "+Inf"), "no finite value"),
         ("time,load\n1714521600,1\n1714525200,2\n1714528800000,3\n", "row 4.*far from the other"),

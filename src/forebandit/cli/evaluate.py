@@ -1,6 +1,5 @@
 """`forebandit evaluate`."""
 
-import json
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from forebandit.cli.live_options import AgentOption
+from forebandit.cli.shared import JsonOption, print_json, print_notes, split_names
 from forebandit.cli.trace_options import expand_options
-from forebandit.cli.vm_options import split_names
 from forebandit.errors import InputError
 
 if TYPE_CHECKING:
@@ -94,7 +93,7 @@ def evaluate(
         Path | None, Option(metavar="FILE", help="Warm-start the policy on the log, and save it.")
     ] = None,
     seed: Annotated[int, Option(metavar="N", help="For replay and for new policies.")] = 0,
-    as_json: Annotated[bool, Option("--json", help="Print JSON in place of the table.")] = False,
+    as_json: JsonOption = False,
 ) -> None:
     """What would another policy have earned on this log?
 
@@ -107,7 +106,6 @@ def evaluate(
     from forebandit import lab, state
     from forebandit.lab.evaluation.names import check_replaceable, named_policy
     from forebandit.sources.logs import warm_start
-    from forebandit.sources.text import printable
 
     names = list(dict.fromkeys(policy or []))
     if save is not None:
@@ -124,13 +122,11 @@ def evaluate(
         state.save(warm_start(learner, log), save)
         print(f"wrote {save}", file=sys.stderr)
     if result is None:
-        print("note: propensities are missing, so no policy could be judged", file=sys.stderr)
-        for note in log.notes:
-            print(f"note: {printable(note)}", file=sys.stderr)
+        print_notes(["propensities are missing, so no policy could be judged", *log.notes])
         if as_json:
-            print(json.dumps({"policies": {}}))
+            print_json({"policies": {}})
     elif as_json:
-        print(json.dumps(result.to_dict(), indent=2, allow_nan=False))
+        print_json(result.to_dict())
     else:
         from forebandit.report.evaluation import print_evaluation
 

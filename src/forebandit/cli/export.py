@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from forebandit.cli.live_options import CONFIG, AgentOption, ConfigOption
+from forebandit.cli.shared import print_notes
 from forebandit.errors import InputError
 
 
@@ -21,7 +22,7 @@ def export(
     ] = None,
     out: Annotated[
         Path | None,
-        Option("--out", "--output", "-o", metavar="FILE", help="[default: standard output]"),
+        Option("--out", "-o", metavar="FILE", help="[default: standard output]"),
     ] = None,
     config: ConfigOption = CONFIG,
     agent: AgentOption = "default",
@@ -37,7 +38,6 @@ def export(
     from forebandit.live.config import read_config
     from forebandit.live.journal import read_decisions
     from forebandit.sources.logs import write
-    from forebandit.sources.text import printable
 
     decisions = read_decisions(config, agent)
     if out is not None:
@@ -52,5 +52,4 @@ def export(
     else:
         done = write.export(decisions, form or "csv")
         sys.stdout.buffer.write(done.data)
-    for note in done.notes:
-        print(f"note: {printable(note)}", file=sys.stderr)
+    print_notes(done.notes)

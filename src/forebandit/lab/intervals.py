@@ -4,11 +4,14 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtrit
 
 from forebandit.arrays import Floats
 
 _STRETCHES, _FEWEST_STRETCHES = 10, 5
+_STUDENT = (
+    1.959963939, 2.372282362, 2.822049073, 2.562883794, 1.533948324,
+    0.978171736, 0.045665031, 0.511118075, -0.161465937, 0.081588181,
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -61,5 +64,13 @@ def total(amounts: Floats, rounds_a_day: int = 24, *, learning: bool = False) ->
     return Interval(value, margin)
 
 
+def student(freedom: float) -> float:
+    """Student's 97.5% point, as a fit in powers of 1/freedom that is right to seven digits.
+
+    SciPy would take as long to import as a million rows take to evaluate.
+    """
+    return sum(term / max(freedom, 1.0) ** power for power, term in enumerate(_STUDENT))
+
+
 def _margin(variance: float, observations: int) -> float:
-    return float(stdtrit(observations - 1, 0.975)) * math.sqrt(variance)
+    return student(observations - 1) * math.sqrt(variance)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 import polars as pl
@@ -67,7 +68,7 @@ def read_catalogue(
         speed = columns.read_amounts(cells(heading))
     listing = names.cells.to_list()
     measured = _read_speeds(speeds, set(listing), source)
-    speed = np.array([measured.get(name, own) for name, own in zip(listing, speed, strict=True)])
+    speed = np.array(list(map(measured.get, listing, speed.tolist())))
 
     wanted = _matching(listing, types, source)
     if min_memory is not None:
@@ -89,17 +90,16 @@ def read_catalogue(
     speed = np.where(bursting, vcpus * burst, speed)
 
     found: dict[str, InstanceType] = {}
-    for at in np.flatnonzero(priced):
-        size, pace = (
-            None if math.isnan(value) else float(value) for value in (memory[at], speed[at])
-        )
-        each = InstanceType(listing[at], float(vcpus[at]), float(prices[at]), size, pace)
-        if found.setdefault(each.name, each) != each:
+    figures = np.array([vcpus, prices, memory, speed], object)
+    figures[2:][np.isnan([memory, speed])] = None
+    for at, row in zip(np.flatnonzero(priced).tolist(), figures.T[priced].tolist(), strict=True):
+        each = InstanceType(listing[at], *row)
+        if (first := found.setdefault(each.name, each)) is not each and first != each:
             raise names.error(
-                names.rows == names.rows[int(at)],
+                names.rows == names.rows[at],
                 "comes twice with different figures; keep the rows of one region and system",
             )
-    unpriced = len({listing[at] for at in np.flatnonzero(wanted)} - found.keys())
+    unpriced = len(set(compress(listing, wanted.tolist())) - found.keys())
     notes = [f"{counted(len(found), 'type')} with hourly prices from {quoted(price_column)}"]
     if unpriced:
         notes.append(f"left out {counted(unpriced, 'type')} without a price")
@@ -119,7 +119,7 @@ def _named_rows(path: FilePath) -> tuple[Table, Column, pl.Series]:
     names = Column(column.text().str.normalize("NFC"), column.rows, column.source)
     first = table.column(table.frame.columns[0]).text()
     totals = first.str.contains(r"(?i)^(grand )?(totals?|sum|average):?$").fill_null(False)
-    keep = ~is_blank(table.frame) & ~totals
+    keep = ~(totals | is_blank(table.frame)) if names.cells.has_nulls() else ~totals
     names = names.filter(keep)
     names.refuse(names.cells.is_null(), "should hold the type's name; fill it in")
     return table, names, keep

@@ -30,6 +30,8 @@ _HOURS = {
     r"monthly|month|mo": 730.0,
     r"annually|annual|yearly|year|yr": 8760.0,
 }
+_HOURS_IN = {word: hours for words, hours in _HOURS.items() for word in words.split("|")}
+_PERIOD = rf"(?i)\s*(/|per |an? |\s)\s*({'|'.join(_HOURS)})$"
 _DOUBT = "write it without a mark between thousands, or with two or four decimals"
 
 
@@ -101,17 +103,13 @@ def read_prices(column: Column) -> Floats:
             "units of money; add a column that is, and name it with --price-column"
         )
     # A term, as in "1 year reserved", is not the period that the price is for.
-    hours = np.full(
-        len(text),
-        next(
-            (h for words, h in _HOURS.items() if re.search(rf"(?<!\d )\b({words})\b", heading)), 1.0
-        ),
+    hours: float | Floats = next(
+        (h for words, h in _HOURS.items() if re.search(rf"(?<!\d )\b({words})\b", heading)), 1.0
     )
     if column.cells.dtype == pl.String:
-        for words, period in _HOURS.items():
-            suffix = rf"(?i)\s*(/|per |an? |\s)\s*({words})$"
-            hours[text.str.contains(suffix).fill_null(False).to_numpy()] = period
-            text = text.str.replace(suffix, "")
+        named = text.str.extract(_PERIOD, 2).str.to_lowercase()
+        periods = named.replace_strict(_HOURS_IN, default=None, return_dtype=pl.Float64)
+        hours, text = periods.fill_null(hours).to_numpy(), text.str.replace(_PERIOD, "")
         column = replace(
             column, cells=text.str.replace(r"^(US\$|USD ?)", "$$").str.replace(r"^EUR ?", "€")
         )
@@ -130,7 +128,7 @@ def read_vcpus(column: Column) -> tuple[Floats, Floats]:
     )
     share = (hours + minutes / 60) / 24
     counts = text.str.replace(r"(?i) ?(v?cpus?|cores?)\b.*", "")
-    return read_amounts(replace(column, cells=counts)), np.where(share > 0, share, np.nan)
+    return read_amounts(replace(column, cells=counts), "cores"), np.where(share > 0, share, np.nan)
 
 
 def read_memory(column: Column, prices: Column) -> Floats:

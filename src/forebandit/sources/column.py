@@ -8,6 +8,12 @@ from forebandit.arrays import Ints
 from forebandit.errors import InputError
 from forebandit.sources.text import quoted
 
+_FEW = 10_000  # cells that are done before other cores could start
+# A space after the separator hides a cell's quotes from the CSV parser.
+_PADDED = pl.first().str.starts_with(' "') & pl.first().str.ends_with('"')
+_BARE = pl.when(_PADDED).then(pl.first().str.strip_chars(' "')).otherwise(pl.first())
+_STRIPPED = _BARE.str.strip_chars().replace("", None)
+
 
 @dataclass(frozen=True)
 class Column:
@@ -43,14 +49,13 @@ class Column:
 
 def computed(cells: pl.Series, expression: pl.Expr) -> pl.Series:
     """`expression` of `pl.first()`, in pieces on every core. A Series' own methods use one."""
+    if len(cells) < _FEW:
+        return cells.to_frame().select(expression).to_series()
     return cells.to_frame().lazy().select(expression).collect(engine="streaming").to_series()
 
 
 def stripped(cells: pl.Series) -> pl.Series:
-    # A space after the separator hides a cell's quotes from the CSV parser.
-    padded = pl.first().str.starts_with(' "') & pl.first().str.ends_with('"')
-    bare = pl.when(padded).then(pl.first().str.strip_chars(' "')).otherwise(pl.first())
-    return cells.to_frame().select(bare.str.strip_chars().replace("", None)).to_series()
+    return cells.to_frame().select(_STRIPPED).to_series()
 
 
 def is_blank(frame: pl.DataFrame) -> pl.Series:

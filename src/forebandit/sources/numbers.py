@@ -1,13 +1,15 @@
 """Numbers as people and dashboards write them: `1,234.5`, `1.234,5`, `1.27 GiB`, `12%`, `n/a`."""
 
+import re
 from collections import Counter
 
+import numpy as np
 import polars as pl
 
 from forebandit.arrays import Floats
 from forebandit.sources.column import Column, computed
 from forebandit.sources.text import quoted
-from forebandit.sources.units import base_unit
+from forebandit.sources.units import CORES, base_unit
 
 MISSING = {"", "-", "--", "–", "—", "null", "none", "nil", "undefined", "no data", "unavailable"}
 MISSING |= {"nan", "na", "n/a", "n.a.", "\\n", "#n/a", "#div/0!", "#value!", "#ref!", "#num!"}
@@ -19,7 +21,13 @@ _NUMBER = (
 )
 _POINT = r"^([0-9]*|[1-9][0-9]{0,2}([,'’ ][0-9]{2,3})*[,'’ ][0-9]{3})(\.[0-9]*)?$"
 _COMMA = r"^([0-9]*|[1-9][0-9]{0,2}([.'’ ][0-9]{3})+)(,[0-9]+)?$"
+_HAS_UNIT = re.compile(r"[$€£¥][0-9].*|.*[0-9] ?[^0-9\s.,]+")
+_CPU = re.compile(r"(?!.*(time|sec|min)).*(cpu|(?<![a-z])(milli)?core)", re.IGNORECASE)
 _SAMPLE = 1000
+LONE_M = (
+    "could be in millicores, minutes, metres or millions; for millicores put cpu in the "
+    "column's heading, and otherwise write the numbers without m"
+)
 _FLAGS = "pass --decimal-point if this file writes a half as 0.5, or --decimal-comma if as 0,5"
 
 
@@ -28,9 +36,10 @@ def looks_numeric(cells: pl.Series) -> bool:
     if cells.dtype != pl.String:
         return cells.dtype.is_numeric() and cells.null_count() < len(cells)
     cells = cells.drop_nulls()
-    text = _present(
-        cells.gather_every(len(cells) // _SAMPLE + 1).str.strip_chars(' "')
-    ).drop_nulls()
+    spread = cells.gather_every(len(cells) // _SAMPLE + 1)
+    if 2 * np.isfinite(spread.cast(pl.Float64, strict=False).to_numpy()).sum() >= len(spread) > 0:
+        return True
+    text = _present(spread.str.strip_chars(' "')).drop_nulls()
     numbers = text.str.contains(_NUMBER) | text.cast(pl.Float64, strict=False).is_not_null()
     return 2 * numbers.sum() >= len(text) > 0
 
@@ -81,11 +90,14 @@ def _present(text: pl.Series) -> pl.Series:
 
 def _read_plain(cells: pl.Series, decimal_comma: bool | None, separator: str) -> pl.Series | None:
     """The usual case at the parser's speed: bare numbers whose decimal mark is not in doubt."""
-    first = cells.drop_nulls().head(_SAMPLE).str.strip_chars_start("+-")
+    first = (cells.drop_nulls() if cells.head(_SAMPLE).has_nulls() else cells).head(_SAMPLE)
     if not first.cast(pl.Int64, strict=False).has_nulls():
-        whole = computed(cells, pl.first().cast(pl.Int64, strict=False))
+        whole = computed(cells, pl.first().cast(pl.Int64, strict=False).cast(pl.Float64))
         if whole.null_count() == cells.null_count():
-            return whole.cast(pl.Float64)
+            return whole
+    if len(first) and _HAS_UNIT.fullmatch(first[0]):
+        return None
+    first = first.str.strip_chars_start("+-")
     as_point = first.str.contains(_POINT) | first.cast(pl.Float64, strict=False).is_finite()
     as_point, as_comma = as_point.fill_null(False), first.str.contains(_COMMA)
     if decimal_comma is None and (as_point != as_comma).any():
@@ -98,7 +110,7 @@ def _read_plain(cells: pl.Series, decimal_comma: bool | None, separator: str) ->
             return None
     if decimal_comma is False or not (decimal_comma or _points_may_group(cells, separator)):
         return plain
-    has_point = computed(cells, pl.first().str.contains(".", literal=True)).any()
+    has_point = computed(cells, pl.first().cast(pl.Binary).bin.contains(b".")).any()
     return None if has_point else plain
 
 
@@ -141,11 +153,15 @@ def _in_base_unit(column: Column, values: pl.Series, units: pl.Series) -> tuple[
     scales = {unit: base_unit(unit) for unit in units.drop_nulls().unique().head(_SAMPLE)}
     if set(scales) <= {""}:
         return values.to_numpy(), ""
+    if scales.keys() <= CORES.keys() and _CPU.match(column.cells.name):
+        scales = {unit: (CORES[unit], "cores") for unit in scales}
     bases = units.replace_strict({unit: base for unit, (_, base) in scales.items()}, default=units)
     votes = Counter(bases.filter(values != 0).head(_SAMPLE))
     usual = max(votes, key=votes.__getitem__, default="")
+    if (odd := (bases != usual) & (values != 0)).any():
+        column.refuse(bases == "m", LONE_M)
     column.refuse(
-        (bases != usual) & (values != 0),
+        odd,
         f"does not match the other rows, which are in {quoted(usual) if usual else 'plain numbers'}"
         "; correct it, or export the values without formatting",
     )

@@ -1,6 +1,7 @@
 """Pulls a trace from a Prometheus server."""
 
 import re
+import ssl
 import time
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -85,7 +86,9 @@ class _Server:
         self.address = _address(url)
         self.name = f"the reply of {self.address}"
         self.credentials = Credentials.from_environment()
-        self.client = httpx.Client(headers=self.credentials.headers, timeout=timeout)
+        # Loading the authorities takes longer than a pull, so plain HTTP trusts none.
+        trust = self.address.startswith("https:") or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        self.client = httpx.Client(headers=self.credentials.headers, timeout=timeout, verify=trust)
         self._timeout, self._retries = timeout, retries
         self._received = 0
 

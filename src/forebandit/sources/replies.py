@@ -5,12 +5,13 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 from pydantic_core import from_json
 
+from forebandit.arrays import Floats
 from forebandit.errors import InputError
 from forebandit.sources.failures import NoDataError, SourceError
 from forebandit.sources.samples import Samples, add_up, choose
@@ -24,9 +25,7 @@ _Shape = TypeVar("_Shape", bound=BaseModel)
 
 class _RangeVector(BaseModel):
     metric: dict[str, str] = {}
-    values: list[tuple[Annotated[float, Field(ge=0, lt=2.5e11)], float | None]] = Field(
-        fail_fast=True
-    )
+    values: list[Any]  # NumPy checks these several times faster
 
 
 class _MetricData(BaseModel):
@@ -91,7 +90,7 @@ def parse_json(data: bytes, source: str) -> Any:
             "ask for a shorter span, a longer step or fewer series"
         )
     try:
-        return from_json(data)
+        return from_json(data, cache_strings="keys")
     except ValueError as error:
         cause = (
             "is nested past the limit of 200 levels"
@@ -171,10 +170,10 @@ def prometheus_warnings(reply: Any) -> list[str]:
 
 def range_vectors(results: Any, source: str) -> list[Series]:
     """Joins the results that have the same labels, as the chunks of a long pull do."""
-    points: dict[tuple[tuple[str, str], ...], list[tuple[float, float | None]]] = {}
+    points: dict[tuple[tuple[str, str], ...], list[Any]] = {}
     for result in _checked(_RangeVector, results, source):
         points.setdefault(tuple(sorted(result.metric.items())), []).extend(result.values)
-    found = [_range_vector(dict(labels), values) for labels, values in points.items()]
+    found = [_range_vector(dict(labels), *_pairs(own, source)) for labels, own in points.items()]
     spacing = np.concatenate([np.diff(one.samples.times) for one in found] or [np.empty(0)])
     if (spacing > 0).any():
         # Missing steps are absent, so the query's step is what divides every interval.
@@ -184,11 +183,24 @@ def range_vectors(results: Any, source: str) -> list[Series]:
     return found
 
 
-def _range_vector(labels: dict[str, str], points: list[tuple[float, float | None]]) -> Series:
+def _pairs(points: list[Any], source: str) -> tuple[Floats, Floats]:
+    try:
+        seconds, values = np.array(points or np.empty((0, 2)), np.float64).T
+        if seconds.ndim == 1 and ((seconds >= 0) & (seconds < 2.5e11)).all():
+            return seconds, values
+        cause = "a time is not in Unix seconds"
+    except (ValueError, TypeError, OverflowError) as error:
+        cause = f"{error!s:.60}"
+    raise InputError(
+        f"{source} has 'values' that are not pairs of a time and a number ({cause}); "
+        "save the reply again, unedited"
+    )
+
+
+def _range_vector(labels: dict[str, str], seconds: Floats, values: Floats) -> Series:
     metric = labels.pop("__name__", "")
     pairs = [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in labels.items()]
     name = f"{metric}{{{','.join(pairs)}}}" if pairs else metric or "value"
-    seconds, values = np.array(points, np.float64).reshape(-1, 2).T
     # Functions of a window drop the metric's name, and recorded ones have a colon in theirs.
     stamped = "start" if metric and ":" not in metric else "end"
     samples = Samples(name, np.rint(seconds * 1000).astype(np.int64) * 1000, values, stamped)

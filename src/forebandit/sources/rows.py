@@ -81,7 +81,7 @@ def check_last_cell(column: Column, values: Floats, table: Table) -> None:
         return
     if len(values) < 10 or column.rows[-1] != last_row:
         return
-    sizes, lengths = np.abs(values), column.cells.str.len_bytes().to_numpy()
+    sizes, lengths = np.abs(values), column.cells.cast(pl.String).str.len_bytes().to_numpy()
     others = np.flatnonzero(np.isfinite(sizes[:-1]))
     if (
         len(others)

@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 
 from forebandit.errors import InputError
-from forebandit.sources.column import Column, stripped
-from forebandit.sources.content import PARQUET, WORKBOOK
+from forebandit.sources.column import Column, is_blank
+from forebandit.sources.content import is_parquet, is_workbook
 from forebandit.sources.layout import TOP_ROWS, Layout, find_layout
 from forebandit.sources.text import folded, listed, quoted
 
@@ -24,6 +24,7 @@ _SEPARATORS = {
     "\t": "TSV",
     "|": "text with | between cells",
 }
+_UNIX_TIME = re.compile(r"[12][0-9]{9}([0-9]{3}){0,2}")
 _DECIMAL_COMMAS = re.compile(r"[^\W\d][^,;\t|\n]*(\n+-?[\d.]+(,\d+)?)+\s*")
 
 
@@ -54,17 +55,20 @@ class Table:
         )
 
 
-def load_table(data: bytes, source: str, sheet: str | None = None) -> Table:
-    """The table in what `read_content` gives. That tells the form; the name plays no part."""
-    if data.startswith(WORKBOOK):
+def load_table(data: bytes, source: str, sheet: str | None = None, nested: bool = False) -> Table:
+    """The table in what `read_content` gives. That tells the form; the name plays no part.
+
+    Parquet's lists and structs are left out, unless `nested`.
+    """
+    if is_workbook(data):
         from forebandit.sources.workbooks import read_sheet
 
         frame, first_row, name = read_sheet(data, source, sheet)
         table = Table(frame, source, f"workbook, sheet {name}", first_row)
     elif sheet is not None:
         raise InputError(f"{source} is not a workbook; leave out --sheet")
-    elif data.startswith(PARQUET):
-        table = Table(_read_parquet(data, source), source, "Parquet")
+    elif is_parquet(data):
+        table = Table(_read_parquet(data, source, nested), source, "Parquet")
     else:
         table = _read_delimited(data, source)
     # Polars would take a heading such as * or ^a.*$ for a pattern; a trailing space stops that.
@@ -83,10 +87,10 @@ def _check_size(rows: int, columns: int, source: str) -> None:
         )
 
 
-def _read_parquet(data: bytes, source: str) -> pl.DataFrame:
+def _read_parquet(data: bytes, source: str, nested: bool) -> pl.DataFrame:
     try:
         plan = pl.scan_parquet(data)
-        plan = plan.drop(pl.selectors.nested(), pl.selectors.binary())
+        plan = plan if nested else plan.drop(pl.selectors.nested(), pl.selectors.binary())
         _check_size(plan.select(pl.len()).collect().item(), len(plan.collect_schema()), source)
         return plan.collect()
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
@@ -116,7 +120,8 @@ def _read_delimited(data: bytes, source: str) -> Table:
     layout = find_layout([row for row, _ in top], source)
     skipped = top[layout.body - 1][1] if layout.body else 0
     _check_size(line_count, len(layout.names), source)
-    frame = _read_body(data, source, separator, layout, skipped)
+    first = [row[0] for row, _ in top[layout.body :] if row] if len(top) == TOP_ROWS else []
+    frame = _read_body(data, source, separator, layout, skipped, _are_unix_times(first))
     unterminated = not data.endswith(b"\n")
     if unterminated and frame.height > 1:
         _check_last_line(data, source, separator)
@@ -150,22 +155,32 @@ def _find_separator(lines: list[str]) -> str:
     return str(dialect.delimiter or ",") if dialect else ","
 
 
-def _read_body(data: bytes, source: str, separator: str, layout: Layout, skip: int) -> pl.DataFrame:
+def _are_unix_times(cells: list[str]) -> bool:
+    return len(set(cells)) == len(cells) > 1 and all(map(_UNIX_TIME.fullmatch, cells))
+
+
+def _read_body(
+    data: bytes, source: str, separator: str, layout: Layout, skip: int, unix: bool
+) -> pl.DataFrame:
+    """Cells stay text, but for `unix` times in the first column, which parse at no extra cost."""
+    kinds = [pl.Int64 if unix else pl.String, *[pl.String] * (len(layout.names) - 1)]
     try:
         frame = pl.read_csv(
             data,
             has_header=False,
             separator=separator,
             skip_lines=skip,
-            schema={f"column_{at}": pl.String for at in range(len(layout.names))},
+            schema={f"column_{at}": kind for at, kind in enumerate(kinds)},
             missing_columns="insert",
             truncate_ragged_lines=False,
             raise_if_empty=False,
         )
     except pl.exceptions.PolarsError:
+        if unix:
+            return _read_body(data, source, separator, layout, skip, False)
         raise _malformed(data, source, separator, layout.named, skip) from None
     frame.columns = layout.names
-    if any(stripped(frame[name]).is_not_null().any() for name in layout.names[layout.named :]):
+    if layout.named < frame.width and not is_blank(frame[:, layout.named :]).all():
         raise _malformed(data, source, separator, layout.named, skip)
     return frame[:, : layout.named]
 

@@ -10,7 +10,7 @@ import polars as pl
 from forebandit.errors import InputError
 from forebandit.sources.column import Column
 from forebandit.sources.long_form import find_labels, split_rows
-from forebandit.sources.numbers import looks_numeric, read_numbers
+from forebandit.sources.numbers import LONE_M, looks_numeric, read_numbers
 from forebandit.sources.rows import check_last_cell, data_rows, without_total
 from forebandit.sources.samples import MAX_SERIES, Samples, add_up, choose
 from forebandit.sources.spans import EPOCH, MICROSECOND, format_duration, format_instant, to_micros
@@ -66,6 +66,8 @@ def table_samples(table: Table, hints: Hints) -> Samples:
         rows = groups[group]
         column = columns[measure].take(rows)
         values, unit = read_numbers(column, hints.decimal_comma, table.separator)
+        if unit == "m":
+            raise column.error(column.text().str.ends_with("m"), LONE_M)
         check_last_cell(column, values, table)
         values = values if when else without_total(values, notes)
         micros = times.micros[: len(values)] if rows is None else times.micros[rows]

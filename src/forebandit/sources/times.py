@@ -58,7 +58,8 @@ def read_times(column: Column, day_first: bool | None, has_zone: bool) -> Times:
 def _read_counts(column: Column) -> Times:
     """Unix times, spreadsheet day numbers, 20240131, or time from zero, told apart by size."""
     numbers, _ = read_numbers(column)
-    column.refuse(pl.Series(~np.isfinite(numbers)), "is not a time; correct it")
+    if column.cells.has_nulls() or not column.cells.dtype.is_integer():
+        column.refuse(pl.Series(~np.isfinite(numbers)), "is not a time; correct it")
     spread = numbers[:: len(numbers) // 1001 + 1]
     usual = float(np.median(spread))
     if compact := _read_compact(column, numbers, f"{usual:.0f}"):

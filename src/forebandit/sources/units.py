@@ -7,6 +7,7 @@ _SCALED = {"B", "b", "Bs", "bs", "bps", "Bps", "bit", "bits", "Hz", "W", "Wh", "
 _SCALED |= {"req", "reqs", "rd", "wr", "io", "iops", "c", "cps", "rpm", "opm", "msg", "evt"}
 _SECONDS = {"ns": 1e-9, "µs": 1e-6, "μs": 1e-6, "us": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0}
 _SECONDS |= {"mins": 60.0, "hour": 3600.0, "hours": 3600.0, "day": 86400.0, "days": 86400.0}
+CORES = {"": 1.0, "m": 1e-3, "u": 1e-6, "n": 1e-9}  # as Kubernetes writes them
 
 
 def base_unit(unit: str) -> tuple[float, str]:

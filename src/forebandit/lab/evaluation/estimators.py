@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from forebandit.arrays import Floats
+from forebandit.lab.intervals import student
 from forebandit.sources.logs.log import Log
 from forebandit.sources.text import quoted
 
@@ -16,9 +17,6 @@ _UNTRIED_LIMIT = 0.01
 _WEIGHT_SLACK, _WEIGHT_LIMIT, _WEIGHT_SIGMAS = 0.02, 0.1, 5.0
 _DRIFT_SIGMAS, _SURE_SIGMAS, _DRIFT_LIMIT = 3.5, 5.0, 0.05
 _BLOCK = 1 << 15
-# Student's 97.5% point in powers of 1/freedom, right to 0.2%. SciPy would take longer to import
-# than a million rows take to evaluate.
-_STUDENT = (1.959963985, 2.372271, 2.822499, 2.555850, 1.589534, 0.732898, 0.673189)
 
 
 @dataclass(frozen=True)
@@ -63,10 +61,6 @@ def effective_rows(weights: Floats) -> float:
         return 0.0
     scaled = weights / largest
     return float(scaled.sum() ** 2 / (scaled @ scaled))
-
-
-def student(freedom: float) -> float:
-    return sum(term / max(freedom, 1.0) ** power for power, term in enumerate(_STUDENT))
 
 
 def _mean(terms: Floats, freedom: float) -> Estimate:

@@ -1,98 +1,115 @@
 """Vowpal Wabbit's dsjson: one event a line."""
 
+import functools
+import io
+import itertools
 import math
 from array import array
 from collections.abc import Iterable
 from typing import Any
 
+import msgspec
 import numpy as np
-from pydantic_core import from_json, to_json
+from msgspec import UNSET, Raw
 
 from forebandit.errors import InputError
 from forebandit.sources.logs.features import Collector, as_fields
 from forebandit.sources.logs.log import Log, as_arms, check_arm_count, checked, left_out, offers
 
-_RETRY = 100  # lines with other actions, before those are kept instead
+_RECENT_MENUS = 256
 
-# The actions of an event, by their tags or else their numbers, and whether each is on offer.
-_Menu = tuple[tuple[str | int, ...], frozenset[int]]
-
-
-class _Parser:
-    """Most of a line is its actions, which are seldom new, so those of a recent line are kept."""
-
-    def __init__(self) -> None:
-        self._spelled, self._tags, self._wait = b"\n", tuple[Any, ...](), 0
-
-    def __call__(self, line: bytes) -> tuple[Any, tuple[Any, ...]]:
-        """The event, and the tags of its actions."""
-        before, found, after = line.partition(self._spelled)
-        event = from_json(before + b'"_multi":0' + after if found else line)
-        if event.get("_label_cost") is None:
-            return event, ()
-        actions = event["c"].get("_multi")
-        if found and actions == 0:
-            return event, self._tags
-        tags = tuple([action.get("_tag") for action in actions or ()])
-        self._wait -= 1
-        if self._wait < 0:
-            self._spelled, self._tags, self._wait = b'"_multi":' + to_json(actions), tags, _RETRY
-        return event, tags
+# The actions of an event, by their tags or else their numbers, and those of them on offer.
+_Menu = tuple[tuple[Any, ...], frozenset[int]]
 
 
-def _menu(event: dict[str, Any], tags: tuple[Any, ...]) -> _Menu:
-    ranked = event.get("a") or ()
-    if not tags:
-        check_arm_count(count := max(ranked, default=0))
-        return tuple(range(1, count + 1)), frozenset(ranked)
-    return tags, frozenset(ranked)
+class _Event(msgspec.Struct, gc=False):
+    """What is `Raw` is parsed only when it is needed."""
+
+    _label_cost: float | None = None
+    _label_probability: float | None = None
+    _label_Action: int | None = None
+    _labelIndex: int | None = None
+    _skipLearn: Any = False
+    _outcomes: Any = UNSET
+    _label_ca: Any = UNSET
+    a: tuple[int, ...] | None = None
+    c: dict[str, Raw] | None = None
+    p: Raw = Raw(b"null")
+    pdrop: float | None = None
 
 
-def _label(event: dict[str, Any]) -> tuple[int, float, float] | None:
+class _Action(msgspec.Struct, gc=False):
+    _tag: Any = None
+
+
+_parse = msgspec.json.Decoder().decode
+_parse_event = msgspec.json.Decoder(_Event, strict=False).decode
+_parse_actions = msgspec.json.Decoder(list[_Action] | None).decode
+
+
+def _label(event: _Event) -> tuple[int, float, float] | None:
     """The action, counted from 1, its cost and its probability."""
-    if "_outcomes" in event or "_label_ca" in event:
+    if event._outcomes is not UNSET or event._label_ca is not UNSET:
         raise InputError("it is a slate or a continuous action; only plain cb events can be read")
-    if event.get("_label_cost") is None or event.get("_skipLearn"):
+    if event._label_cost is None or event._skipLearn:
         return None
-    ranked, index = event.get("a") or [], event.get("_labelIndex")
+    ranked, index, stated = event.a or (), event._labelIndex, event._label_Action
     # Vowpal Wabbit attaches the label by its index, and only then looks at the action.
-    action = index + 1 if index is not None else event.get("_label_Action") or ranked[0]
-    if event.get("_label_Action", action) != action:
+    action = index + 1 if index is not None else ranked[0] if stated is None else stated
+    if stated is not None and stated != action:
         raise InputError(
-            f"_label_Action is {event['_label_Action']!r:.20} and _labelIndex is {index}; the "
+            f"_label_Action is {stated!r:.20} and _labelIndex is {index}; the "
             "first counts from 1 and the second from 0, so correct one of them"
         )
-    probability = event.get("_label_probability")
-    if probability is None:
-        known = action in ranked and event.get("p")
-        probability = event["p"][ranked.index(action)] if known else math.nan
-    return action, float(event["_label_cost"]), float(probability)
+    if (probability := event._label_probability) is None:
+        chances = action in ranked and _parse(event.p)
+        probability = float(chances[ranked.index(action)]) if chances else math.nan
+    return action, event._label_cost, probability
 
 
-def read_dsjson(lines: Iterable[bytes], hash_width: int | None) -> Log:
+def _lines(chunk: bytes) -> Iterable[bytes]:
+    return chunk.splitlines() if b"\r" in chunk else io.BytesIO(chunk)  # which is twice as fast
+
+
+def read_dsjson(chunks: Iterable[bytes], hash_width: int | None) -> Log:
     collector, menus, drops = Collector(), dict[_Menu, int](), set[float]()
     rows = array("d")  # for each event: its line, menu, action, cost and probability
-    parse, skipped = _Parser(), 0
-    for number, line in enumerate(lines, 1):
-        if not line.strip():
+    skipped = 0
+
+    @functools.lru_cache(_RECENT_MENUS)  # most of a line is its actions, which are seldom new
+    def menu(actions: bytes, ranked: frozenset[int]) -> tuple[int, int]:
+        """Its place among `menus`, and its length."""
+        if not (tags := tuple([action._tag for action in _parse_actions(actions) or ()])):
+            check_arm_count(count := max(ranked, default=0))
+            tags = tuple(range(1, count + 1))
+        return menus.setdefault((tags, ranked), len(menus)), len(tags)
+
+    for number, line in enumerate(itertools.chain.from_iterable(map(_lines, chunks)), 1):
+        if not line or line.isspace():
             continue
         try:
-            event, tags = parse(line)
+            event = _parse_event(line)
             if (label := _label(event)) is None:
                 skipped += 1
                 continue
-            menu = _menu(event, tags)
-            if not 1 <= label[0] <= len(menu[0]) or (menu[1] and label[0] not in menu[1]):
-                raise InputError(f"the action {label[0]} is not among those in 'a' and '_multi'")
-            rows.fromlist([number, menus.setdefault(menu, len(menus)), *label])
-            collector.add(event["c"])
-            drops.add(event.get("pdrop") or 0.0)
+            if (shared := event.c) is None:
+                raise ValueError("it has no c")
+            action, ranked = label[0], frozenset(event.a or ())
+            place, length = menu(bytes(shared.pop("_multi", b"null")), ranked)
+            if not 1 <= action <= length or (ranked and action not in ranked):
+                raise InputError(f"the action {action} is not among those in 'a' and '_multi'")
+            rows.fromlist([number, place, *label])
+            for key, spelled in shared.items():
+                shared[key] = _parse(spelled)
+            collector.add(shared)
+            drops.add(event.pdrop or 0.0)
         except InputError as error:
             raise InputError(f"line {number}: {error}") from error
-        except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
+        except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
             raise InputError(
                 f"line {number} is not a dsjson event ({error!s:.80}); each line needs one JSON "
-                "object with a, c and, as numbers, _label_cost, _label_probability and _labelIndex"
+                "object with a, c and, as numbers, _label_cost, _label_probability and "
+                "_labelIndex, and with no NaN or Infinity"
             ) from error
     if len(drops) > 1:
         raise InputError(
@@ -102,9 +119,6 @@ def read_dsjson(lines: Iterable[bytes], hash_width: int | None) -> Log:
     features = collector.features()
     table = np.asarray(rows).reshape(-1, 5)
     numbers, menu_of, actions = table[:, :3].astype(np.int64).T
-    if not (finite := np.isfinite(features.values)).all():
-        line = numbers[features.rows[finite.argmin()]]
-        raise InputError(f"line {line} has a feature that is not finite; correct or remove it")
 
     # Tags name the arms only if they tell every event's actions apart.
     named = all(

@@ -13,8 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from forebandit.arrays import Floats, Mask
+from forebandit.contexts import MAX_WIDTH
 from forebandit.errors import InputError
-from forebandit.sources.logs.fields import MAX_COLUMNS, MAX_LEVELS, Category, Fields
+from forebandit.sources.logs.fields import MAX_LEVELS, Category, Fields
 
 HASH_WIDTH = 64
 MAX_DEPTH = 32
@@ -130,19 +131,19 @@ def _as_named(blocks: Sequence[Features]) -> Fields | None:
     columns: dict[str, int] = {}
     levels: dict[str, dict[str | None, int]] = {}
     for block in blocks:
-        if block.size > MAX_COLUMNS:
+        if block.size > MAX_WIDTH:
             return None
         for field, level in block.names:
             columns.setdefault(field, len(columns))
             known = levels.setdefault(field, {})
             known.setdefault(level, len(known))
-            if len(columns) > MAX_COLUMNS or len(known) > MAX_LEVELS:
+            if len(columns) > MAX_WIDTH or len(known) > MAX_LEVELS:
                 return None
         if not ((block.counts == len(columns)) | (block.counts == 0)).all():
             return None
     texts = [field for field, known in levels.items() if None not in known]
     plain = [field for field, known in levels.items() if list(known) == [None]]
-    if len(texts) + len(plain) < len(columns) or sum(map(len, levels.values())) > MAX_COLUMNS:
+    if len(texts) + len(plain) < len(columns) or sum(map(len, levels.values())) > MAX_WIDTH:
         return None
 
     width, start = len(columns), 0

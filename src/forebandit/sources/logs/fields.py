@@ -8,7 +8,6 @@ import numpy as np
 from forebandit.arrays import Floats, Ints
 
 MAX_LEVELS = 100
-MAX_COLUMNS = 1024
 
 
 class Category(NamedTuple):

@@ -1,21 +1,22 @@
-"""Typed tables from Parquet, JSON Lines, data frames and the journal."""
+"""Typed tables from Parquet, data frames and the journal."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Protocol
 
 import numpy as np
 import polars as pl
-from pydantic_core import from_json
 
+from forebandit.contexts import MAX_WIDTH
 from forebandit.errors import InputError
+from forebandit.sources.content import is_parquet
 from forebandit.sources.logs.columns import CHANCES, CONTEXT
-from forebandit.sources.logs.fields import MAX_COLUMNS
-from forebandit.sources.tables import MAX_CELLS, Table
+from forebandit.sources.tables import Table, load_table
 
 # Forms of table whose text is exact. In JSON it may still spell a number.
 TYPED, JSON = "typed", "JSON"
+MAX_FIELDS = 2 * MAX_WIDTH
 _BATCH = 2000
 
 
@@ -76,15 +77,15 @@ def _flattened(frame: pl.DataFrame) -> pl.DataFrame:
         elif cells.dtype.is_nested():
             lists = cells.arr.to_list() if cells.dtype == pl.Array else cells
             width: Any = lists.list.len().max() or 0
-            places = range(min(width, 2 * MAX_COLUMNS + 1))
+            places = range(min(width, MAX_FIELDS + 1))
             parts = {str(i): lists.list.get(i, null_on_oob=True) for i in places}
         else:
             done.append(cells)
             continue
         waiting += [part.alias(f"{cells.name}.{name}") for name, part in parts.items()][::-1]
-        if len(done) + len(waiting) > 2 * MAX_COLUMNS:
+        if len(done) + len(waiting) > MAX_FIELDS:
             raise InputError(
-                f"it unfolds to over {2 * MAX_COLUMNS:,} columns, the limit; keep fewer fields"
+                f"it unfolds to over {MAX_FIELDS:,} columns, the limit; keep fewer fields"
             )
     return pl.DataFrame(done)
 
@@ -122,50 +123,7 @@ def memory_table(source: Any, name: str) -> Table:
         ) from error
 
 
-def parquet_table(data: bytes, name: str) -> Table:
-    try:
-        plan = pl.scan_parquet(data)
-        if plan.select(pl.len()).collect().item() * len(plan.collect_schema()) > MAX_CELLS:
-            raise InputError(f"it is over the limit of {MAX_CELLS:,} cells; split it")
-        return Table(_flattened(plan.collect()), name, TYPED)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        raise InputError("it is a damaged or cut-off Parquet file; copy it again") from error
-
-
-def _objects(data: bytes) -> Iterator[dict[str, Any]]:
-    is_list, number = data[:_BATCH].lstrip()[:1] == b"[", 0
-    try:
-        for line in from_json(data) if is_list else data.splitlines():
-            number += 1
-            if is_list or line.strip():
-                if not isinstance(row := line if is_list else from_json(line), dict):
-                    raise ValueError("it is not an object")
-                yield row
-    except ValueError as error:
-        place = f"{'item' if is_list else 'line'} {number}" if number else "it"
-        raise InputError(
-            f"{place} is not valid ({error!s:.80}); write one JSON object on each line"
-        ) from error
-
-
-def json_table(data: bytes, name: str) -> Table:
-    """From JSON Lines, or from one JSON list of objects.
-
-    Polars' own reader refuses the NaN that Python writes, and does not say on which line.
-    """
-    rows, frames, names, count = _objects(data), [], set[str](), 0
-    try:
-        while batch := list(itertools.islice(rows, _BATCH)):
-            frames.append(_flattened(pl.from_dicts(batch, infer_schema_length=None, strict=False)))
-            names.update(frames[-1].columns)
-            count += len(batch)
-            if len(names) > 2 * MAX_COLUMNS or len(names) * count > MAX_CELLS:
-                raise InputError(
-                    f"it is over the limit of {2 * MAX_COLUMNS:,} fields or {MAX_CELLS:,} cells; "
-                    "keep fewer fields, or split it"
-                )
-        return Table(pl.concat(frames or [pl.DataFrame()], how="diagonal_relaxed"), name, JSON)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, TypeError) as error:
-        raise InputError(
-            f"a field changes its shape between rows ({error!s:.80}); give it one shape"
-        ) from error
+def file_table(data: bytes, name: str, sheet: str | None) -> Table:
+    """From CSV, a workbook or Parquet."""
+    table = load_table(data, name, sheet, nested=True)
+    return Table(_flattened(table.frame), name, TYPED) if is_parquet(data) else table

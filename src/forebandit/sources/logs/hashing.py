@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from forebandit.arrays import Floats
+from forebandit.contexts import MAX_WIDTH
 from forebandit.errors import InputError, whole
 from forebandit.jit import compiled
 from forebandit.sources.logs.features import HASH_WIDTH, Collector, Features, word
-from forebandit.sources.logs.fields import MAX_COLUMNS
 from forebandit.sources.logs.vw_scan import scan
 
 _MIX = np.uint64(0x9E3779B97F4A7C15)
@@ -61,7 +61,7 @@ def hash_features(features: str | Mapping[str, Any], width: int = HASH_WIDTH) ->
     >>> text.shape, bool((text == hash_features({"user": {"age": 31, "city": "Oslo"}})).all())
     ((64,), True)
     """
-    whole(width, "the hash width", 2, MAX_COLUMNS)
+    whole(width, "the hash width", 2, MAX_WIDTH)
     if isinstance(features, Mapping):
         collector = Collector()
         collector.add(features)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from forebandit.arrays import Floats, Ints, Mask
+from forebandit.contexts import MAX_MAGNITUDE
 from forebandit.errors import InputError
 from forebandit.sources.logs.fields import Fields
 
@@ -18,7 +19,6 @@ Arm = str | int
 AnyPolicy = TypeVar("AnyPolicy", bound="Policy")
 
 MAX_ARMS = 10_000
-MAX_REWARD = 1e100
 _MAX_OFFERS = 1 << 31
 _ROUNDING = 1e-6  # Vowpal Wabbit computes in single precision
 
@@ -158,10 +158,10 @@ def checked(log: Log, where: Callable[[int], str]) -> Log:
             + ". Divide percentages by 100, and give p in place of a weight 1/p"
             * bool(percent)
         )
-    if (wrong := np.flatnonzero(~(np.abs(log.rewards) <= MAX_REWARD))).size:
+    if (wrong := np.flatnonzero(~(np.abs(log.rewards) <= MAX_MAGNITUDE))).size:
         raise InputError(
             f"{where(wrong[0])} has the reward {log.rewards[wrong[0]]:g}; rewards and costs must "
-            f"be finite and within ±{MAX_REWARD:g}, so correct or remove it"
+            f"be finite and within ±{MAX_MAGNITUDE:g}, so correct or remove it"
         )
     return log
 
@@ -188,6 +188,8 @@ def contexts_for(policy: "Policy", log: Log) -> Any:
             "the policy learned from named fields, and this log's sparse features were hashed; "
             "use a policy that learned from hash_features, or a log with the same fields"
         )
+    if encoder.fields == fields.names and not encoder.categorical:
+        return fields.numbers  # the same vectors, without a frame to build and take apart
     if set(encoder.fields) <= {*(fields.names or ()), *fields.categories}:
         return log.contexts[list(encoder.fields)]
     return log.contexts

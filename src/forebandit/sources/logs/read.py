@@ -1,25 +1,19 @@
 """`read_log`: one way in for every kind of log."""
 
-import codecs
-import gzip
 import io
 import os
 import re
-import sys
-import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import Any, BinaryIO
 
+from forebandit.contexts import MAX_WIDTH
 from forebandit.errors import InputError, whole
-from forebandit.sources.content import MAX_BYTES, PARQUET, is_binary, name_of, to_utf8
-from forebandit.sources.logs.fields import MAX_COLUMNS
+from forebandit.sources.content import content_of, is_parquet, is_workbook, name_of, opened
 from forebandit.sources.logs.log import Arm, Log
 
 MAX_LINE_BYTES = 16 << 20
 _HEAD_BYTES = 1 << 16
-_GZIP = b"\x1f\x8b"
 # A label, or the start of an example of several lines. No table's header looks like these.
 _VW = re.compile(rb"\s*(\d+\s+)*(\d+:[^\s|:,;]+:[^\s|]*|\d+:[-+.\deE]+\s+\||shared\s*\|)")
 # A label on any line, of any kind, so that a fault is named as Vowpal Wabbit's. Not 12:30:05.
@@ -44,10 +38,12 @@ def _sparse_format(head: bytes) -> str | None:
         if start[1] and _DSJSON.search(head):
             raise InputError("it is one JSON list, and dsjson has an event on each line; unpack it")
         return "dsjson" if _DSJSON.search(head) else None
-    return "vw" if _VW.match(head) or (_VW_LABEL.search(head) and not is_binary(head)) else None
+    if is_workbook(head) or is_parquet(head):
+        return None
+    return "vw" if _VW.match(head) or _VW_LABEL.search(head) else None
 
 
-def _chunks(head: bytes, file: IO[bytes]) -> Iterator[bytes]:
+def _chunks(head: bytes, file: BinaryIO) -> Iterator[bytes]:
     """Pieces of about a MiB that end where a line does."""
     while chunk := head + file.read(1 << 20):
         if len(rest := file.readline(MAX_LINE_BYTES)) == MAX_LINE_BYTES:
@@ -70,7 +66,7 @@ def _read_sparse(form: str, chunks: Iterator[bytes], options: _Options) -> Log:
     else:
         from forebandit.sources.logs.dsjson import read_dsjson
 
-        log = read_dsjson((line for chunk in chunks for line in chunk.splitlines()), hash_width)
+        log = read_dsjson(chunks, hash_width)
     if log.hash_width:
         return log.noting(f"Its features are hashed into {log.hash_width} columns.")
     return log
@@ -85,42 +81,20 @@ def _read_table(table: Any, options: _Options) -> Log:
     return from_table(table, Columns(**options.columns), options.decimal_comma, options.arms_given)
 
 
-def _read_file(file: IO[bytes], name: str, options: _Options) -> Log:
-    head = file.read(_HEAD_BYTES).removeprefix(codecs.BOM_UTF8)
+def _read_file(file: BinaryIO, name: str, options: _Options) -> Log:
+    head = file.read(_HEAD_BYTES)
     if form := _sparse_format(head):  # these are streamed, so they have no limit of size
         return _read_sparse(form, _chunks(head, file), options)
+    data = content_of(file, name, head)
+    if form := _sparse_format(data[:_HEAD_BYTES]):  # it was in UTF-16
+        return _read_sparse(form, _chunks(b"", io.BytesIO(data)), options)
+    if _JSON.match(data):
+        from forebandit.sources.logs.json_table import json_table
 
-    from forebandit.sources.logs.frames import json_table, parquet_table
-    from forebandit.sources.tables import load_table
+        return _read_table(json_table(data, name), options)
+    from forebandit.sources.logs.frames import file_table
 
-    if len(data := head + file.read(MAX_BYTES)) > MAX_BYTES:
-        raise InputError(f"it is over the limit of {MAX_BYTES // 10**6:,} MB; save it as Parquet")
-    if not data or data.isspace():
-        raise InputError("it is empty; export it again")
-    if not is_binary(data):
-        data = to_utf8(data, name)
-        if form := _sparse_format(data[:_HEAD_BYTES]):
-            return _read_sparse(form, _chunks(b"", io.BytesIO(data)), options)
-    if data.startswith(PARQUET):
-        table = parquet_table(data, name)
-    elif _JSON.match(data):
-        table = json_table(data, name)
-    else:
-        table = load_table(data, name, options.sheet)
-    return _read_table(table, options)
-
-
-def _read_path(path: str | os.PathLike[str], name: str, options: _Options) -> Log:
-    try:
-        with ExitStack() as stack:
-            file: Any = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
-            if file.peek(2).startswith(_GZIP):
-                file = stack.enter_context(gzip.open(file))
-            return _read_file(file, name, options)
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise InputError("it is a damaged or cut-off gzip file; copy it again") from error
-    except OSError as error:
-        raise InputError(f"{error.strerror}; check the path") from error
+    return _read_table(file_table(data, name, options.sheet), options)
 
 
 def read_log(
@@ -151,7 +125,7 @@ def read_log(
     (<Log of 2 decisions among 2 arms>, (3, 7), ['city'])
     """
     if hash_width is not None:
-        whole(hash_width, "the hash width", 2, MAX_COLUMNS)
+        whole(hash_width, "the hash width", 2, MAX_WIDTH)
     columns = {
         "arm": arm_column, "reward": reward_column, "cost": cost_column,
         "probability": probability_column, "context": context,
@@ -161,7 +135,8 @@ def read_log(
     try:
         if isinstance(source, str | os.PathLike):
             name = name_of(source)
-            log = _read_path(source, name, options)
+            with opened(source) as file:
+                log = _read_file(file, name, options)
         else:
             from forebandit.sources.logs.frames import memory_table
 

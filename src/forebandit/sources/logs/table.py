@@ -8,10 +8,11 @@ import numpy as np
 import polars as pl
 
 from forebandit.arrays import Floats, Ints
+from forebandit.contexts import MAX_MAGNITUDE, MAX_WIDTH
 from forebandit.errors import InputError
 from forebandit.sources.column import stripped
 from forebandit.sources.logs.columns import CHANCES, CONTEXT, Columns, plain
-from forebandit.sources.logs.fields import MAX_COLUMNS, MAX_LEVELS, Category, Fields
+from forebandit.sources.logs.fields import MAX_LEVELS, Category, Fields
 from forebandit.sources.logs.frames import JSON, TYPED
 from forebandit.sources.logs.leaks import came_later
 from forebandit.sources.logs.log import MAX_ARMS, Log, as_arms, checked, left_out
@@ -109,7 +110,7 @@ def _fields(
                 categories[name] = found
         elif found is None or (absent := np.isnan(found)).all():
             unusable.append(name)
-        elif (huge := np.abs(found) > 1e100).any():
+        elif (huge := np.abs(found) > MAX_MAGNITUDE).any():
             raise InputError(
                 f"{cells.place(int(huge.argmax()))} has {found[huge.argmax()]:g} in the column "
                 f"{quoted(column)}; correct it, or leave the cell empty"
@@ -124,9 +125,9 @@ def _fields(
     numbers = {name: values for name, values in numbers.items() if name not in late}
     categories = {name: levels for name, levels in categories.items() if name not in late}
     filled, names = [name for name in filled if name not in late], [*numbers, *categories]
-    if len(names) > MAX_COLUMNS:
+    if len(names) > MAX_WIDTH:
         raise InputError(
-            f"it has {len(names):,} context columns, and the limit is {MAX_COLUMNS:,}; "
+            f"it has {len(names):,} context columns, and the limit is {MAX_WIDTH:,}; "
             "choose some with --context"
         )
     notes = [f"The context is {listed(names, 8)}." if names else "There is no context."]

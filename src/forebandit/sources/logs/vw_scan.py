@@ -8,9 +8,9 @@ from urllib.parse import unquote
 import numpy as np
 
 from forebandit.arrays import Floats, Ints
+from forebandit.contexts import MAX_WIDTH
 from forebandit.jit import threaded
 from forebandit.sources.logs.features import Features, Name
-from forebandit.sources.logs.fields import MAX_COLUMNS
 
 # What a line holds in place of an action.
 BLANK, UNLABELLED, SHARED = -3, -2, -1
@@ -191,7 +191,7 @@ def scan(text: bytes) -> Scan:
         return _name(text, *spans[id].tolist())
 
     # A few names are decoded now, so that the text need not be kept.
-    names = name if named > MAX_COLUMNS else list(map(name, range(named))).__getitem__
+    names = name if named > MAX_WIDTH else list(map(name, range(named))).__getitem__
     kept = counts[:lines].copy(), ids[:total].copy(), values[:total].copy()
     actions = np.where(spans[:, 0] < 0, spans[:, 1], -1).astype(np.int64)
     fault = None
