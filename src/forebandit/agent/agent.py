@@ -267,6 +267,8 @@ class Agent(Learner):
         if view is None or view.version != beliefs.version:
             view = beliefs.view(samples)
         grounds.view, mean = view, view.mean
+        if not keeper.guards.needs_model:
+            return beliefs.choose(mean, view.std, permitted)
         within = keeper.capped(policy.arms, permitted, mean if view.informed else None)
         if within is not permitted:
             grounds.guards.append("exploration_cap")

@@ -39,9 +39,9 @@ class Form:
     def encode(self, x: Any, unnamed: bool = False) -> Floats:
         """Changes nothing. With `unnamed`, numbers in the order of numeric fields will do."""
         fields = self._encoder.fields
-        if isinstance(x, float) and fields is None:  # the commonest context, so the quickest way
-            known = self._encoder.familiar(x)
-            return self._encoder.encode(x) if known is None else np.array((x,))
+        lone = isinstance(x, float) and fields is None and self._encoder.width == 1
+        if lone and -MAX_MAGNITUDE <= x <= MAX_MAGNITUDE:  # the commonest context, so the quickest
+            return np.array((x,))
         x = self._wrapped(x)
         if fields is not None and named_fields(x) is None and (self.discrete or not unnamed):
             form = "were labels" if self._bare else f"had the fields {list(fields)!r:.200}"

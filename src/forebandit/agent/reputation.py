@@ -1,9 +1,12 @@
 """How good the expert has been, and so what to make of its next answer."""
 
+import math
+
 import numpy as np
 
 from forebandit.agent.reading import Reading
 from forebandit.arrays import Floats
+from forebandit.jit import lean
 from forebandit.state import saved
 
 _LONGEST_REST = 32
@@ -11,10 +14,20 @@ _TRIAL = 5  # checked answers for which an expert who is not exact is a newcomer
 _RETRIAL = 168  # rounds without a query, after which a poor record no longer stops a priced one
 
 
+@lean
+def _lies_outside(samples: Floats, answer: Floats) -> bool:
+    outside = False
+    for column in range(min(len(answer), samples.shape[1])):
+        low, high = math.inf, -math.inf
+        for row in range(len(samples)):
+            low, high = min(low, samples[row, column]), max(high, samples[row, column])
+        outside |= abs(2 * answer[column] - low - high) > 2 * (high - low)
+    return outside
+
+
 def is_startling(samples: Floats, answer: Floats) -> bool:
     """Whether `answer` lies well outside the forecast."""
-    low, high = np.minimum.reduce(samples), np.maximum.reduce(samples)
-    return any((np.abs(2 * answer - low - high) > 2 * (high - low)).tolist())
+    return _lies_outside(np.ascontiguousarray(samples, np.float64), answer)
 
 
 @saved("agent.Reputation")

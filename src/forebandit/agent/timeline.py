@@ -88,7 +88,11 @@ class Timeline:
     def samples(self, step: int, covariates: Floats | None) -> Floats | None:
         """Equally likely contexts for `step`. None until there has been one."""
         forecaster, ahead = self._ready(step)
-        return forecaster.samples(ahead, **given(covariates)) if ahead else None
+        if not ahead:
+            return None
+        if covariates is None:  # a forecaster that uses none need not accept them
+            return forecaster.samples(ahead)
+        return forecaster.samples(ahead, covariates=covariates)
 
     def points(self, step: int, steps: int, covariates: Floats | None) -> Floats | None:
         """The forecasts for `step` and the `steps` − 1 after it."""
@@ -131,14 +135,18 @@ class Timeline:
             self._show_next()
 
     def _show_next(self) -> None:
-        self._show(self._contexts.get(self._next), self._covariates.get(self._next))
-        self._contexts.pop(self._next, None)
-        self._covariates.pop(self._next, None)
-        self._next += 1
+        step = self._next
+        self._show(self._contexts.get(step), self._covariates.get(step))
+        self._contexts.pop(step, None)
+        self._covariates.pop(step, None)
+        self._next = step + 1
 
     def _show(self, context: Floats | None, covariates: Floats | None) -> None:
         if self._started or context is not None:
-            self._forecaster.update(context, **given(covariates))
+            if covariates is None:
+                self._forecaster.update(context)
+            else:
+                self._forecaster.update(context, covariates=covariates)
             self._started = True
 
     def __getstate__(self) -> dict[str, Any]:

@@ -13,6 +13,7 @@ MAX_STEPS = 100_000
 MAX_PERIOD = 10_080
 MAX_WIDTH = 4_096
 LARGEST = 1e102  # the length of a row: above any context, with room to square and sum
+_FLOAT = np.dtype(np.float64)
 
 
 class Checked:
@@ -55,9 +56,10 @@ def as_floats(value: Any, name: str) -> Floats:
     raise InputError(f"{name} must hold numbers, in rows of one length; got {value!r:.60}")
 
 
-def as_row(value: ArrayLike, width: int | None, name: str = "the value") -> Floats:
+def as_row(value: Any, width: int | None, name: str = "the value") -> Floats:
     """`value` as `width` finite numbers. Any width will do while `width` is None."""
-    row = as_floats(value, name)
+    plain = type(value) is np.ndarray and value.dtype is _FLOAT and value.flags.carray
+    row = value if plain else as_floats(value, name)
     if row.shape == (width,) and math.hypot(*row.tolist()) <= LARGEST:
         return row
     if row.ndim == 0:

@@ -126,7 +126,8 @@ class Account:
         """How many queries could be made at the next decision, which falls in `step`."""
         budget = self.budget
         if budget.share is not None:
-            return max(_floor(budget.share * (self.decisions + 1)) - self.spent, 0)
+            left = _floor(budget.share * (self.decisions + 1)) - self.spent
+            return left if left > 0 else 0
         if budget.queries is None:
             return math.inf
         return max(budget.queries - self._spent_in_cycle(step), 0)

@@ -25,6 +25,7 @@ class Recent:
 
     def quantile(self, share: float) -> float:
         """Interpolated, as by numpy.quantile."""
-        below, part = divmod(share * (len(self._ordered) - 1), 1)
-        low = self._ordered[int(below)]
-        return low + part * (self._ordered[int(below) + 1] - low) if part else low
+        place = share * (len(self._ordered) - 1)
+        below = int(place)
+        low, part = self._ordered[below], place - below
+        return low + part * (self._ordered[below + 1] - low) if part else low

@@ -8,7 +8,6 @@ from datetime import timedelta
 import numpy as np
 from numpy.typing import ArrayLike
 
-from forebandit.agent.clock import periods_a_day as periods_a_day
 from forebandit.arrays import Floats
 from forebandit.errors import InputError, finite, whole
 from forebandit.forecast.checks import as_floats

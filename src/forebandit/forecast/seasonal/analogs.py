@@ -18,15 +18,14 @@ from forebandit.forecast.seasonal.lanes import (
     store,
     total,
 )
-from forebandit.forecast.seasonal.memory import DAYS, PAST, TINY, Record, Records, within
+from forebandit.forecast.seasonal.memory import DAYS, FIELDS, TINY, Record, Records, within
 from forebandit.forecast.seasonal.priors import ATTENTION, TRAITS
 from forebandit.jit import inner
 
 REACH = 4  # steps either side of the same time of day at which neighbours are sought
 _NEIGHBOUR_DAYS = 14
 _WITH_TODAY = _NEIGHBOUR_DAYS + 1
-_FIELDS = len(PAST)
-_VALUE, _ERROR, _, _TRUST = range(_FIELDS)
+_VALUE, _ERROR, _, _TRUST = range(FIELDS)
 _DAY = np.arange(float(DAYS))
 _RECENCY, _SAME_WEEKDAY = np.exp(-0.046 * (_DAY + 1)), 1.0 * (_DAY % 7 == 6)
 _CALENDAR = np.array([_SAME_WEEKDAY, _DAY % 7 % 5 == 0, np.log(_DAY + 1)])
@@ -37,12 +36,12 @@ _MOST_ATTENTION = np.where(np.arange(TRAITS) < _LIKENESSES, 0.25 * ATTENTION, 5.
 
 @inner
 def _earlier(past: Records, field: int, now: int, period: int) -> Lanes:
-    return gather(past, (now - period) * _FIELDS + field, -period * _FIELDS, DAYS)
+    return gather(past, (now - period) * FIELDS + field, -period * FIELDS, DAYS)
 
 
 @inner
 def _lately(past: Records, field: int, now: int, period: int) -> Lanes:
-    return gather(past, now * _FIELDS + field, -period * _FIELDS, _WITH_TODAY)
+    return gather(past, now * FIELDS + field, -period * FIELDS, _WITH_TODAY)
 
 
 @inner

@@ -15,6 +15,7 @@ from forebandit.forecast.seasonal.analogs import REACH
 from forebandit.forecast.seasonal.covariates import MAX_COVARIATES, Covariates
 from forebandit.forecast.seasonal.memory import (
     DAYS,
+    FIELDS,
     PAST,
     STATE,
     Records,
@@ -193,7 +194,7 @@ class Seasonal(Checked):
             return
         spare, self._now = self._now - self._kept, self._kept
         # Records copy slowly, and NumPy moves overlapping rows through a copy of them all.
-        cells, shift = self._past.view(np.float64), spare * len(PAST)
+        cells, shift = self._past.view(np.float64), spare * FIELDS
         cells.ravel()[:-shift] = cells.ravel()[shift:]
         cells[:, -shift:] = 0
         if self._covariates is not None:

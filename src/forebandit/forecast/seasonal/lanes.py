@@ -2,7 +2,8 @@
 
 Numba leaves a short loop of fixed length scalar. Lanes take + - * /, `abs`, `min`, `max` and
 `math.sqrt`, with each other or with a number. A count of lanes must be a constant. Places count
-floats from the start of a C-ordered array, of floats or of records of them, and are not checked.
+floats from the start of a C-ordered array, of floats or of records of them, and are not checked,
+even under NUMBA_BOUNDSCHECK.
 """
 
 import math
@@ -12,7 +13,7 @@ from functools import reduce
 from itertools import repeat
 from typing import Any, TypeAlias, cast
 
-from llvmlite import ir
+from llvmlite import ir  # type: ignore[import-untyped]
 from numba import types
 from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
@@ -102,9 +103,10 @@ def _start(context: Any, builder: Any, kind: Any, array: Any) -> Any:
     return builder.bitcast(data, _DOUBLE.as_pointer())
 
 
-def _places(builder: Any, start: Any, first: Any, step: Any, count: int) -> list[Any]:
-    start = builder.gep(start, [first])
-    return [builder.gep(start, [builder.mul(step, step.type(lane))]) for lane in range(count)]
+def _places(builder: Any, start: Any, arguments: Any, kind: _Lanes) -> list[Any]:
+    """Where each lane lies in memory, for arguments that begin (array, first, step)."""
+    first, step = builder.gep(start, [arguments[1]]), arguments[2]
+    return [builder.gep(first, [builder.mul(step, step.type(lane))]) for lane in range(kind.count)]
 
 
 def _pieces(builder: Any, start: Any, kind: _Lanes) -> Iterator[Any]:
@@ -153,9 +155,7 @@ def gather(_: Any, array: Any, first: Any, step: Any, count: Any) -> Any:
     kind = _Lanes(count.literal_value)
 
     def lower(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        places = _places(
-            builder, _start(context, builder, array, values[0]), *values[1:3], kind.count
-        )
+        places = _places(builder, _start(context, builder, array, values[0]), values, kind)
         return _joined(builder, [builder.load(place) for place in places])
 
     return kind(array, types.intp, types.intp, count), lower
@@ -166,9 +166,7 @@ def scatter(_: Any, array: Any, first: Any, step: Any, lanes: Any) -> Any:
     """Write `lanes` where `gather` would read them."""
 
     def lower(context: Any, builder: Any, _: Any, values: Any) -> None:
-        places = _places(
-            builder, _start(context, builder, array, values[0]), *values[1:3], lanes.count
-        )
+        places = _places(builder, _start(context, builder, array, values[0]), values, lanes)
         for number, place in zip(_split(builder, values[3], lanes.count), places, strict=True):
             builder.store(number, place)
 

@@ -36,6 +36,7 @@ PAST = np.dtype([
     ("excess", "f8"),  # what was held back
     ("trust", "f8"),  # near 0 for spikes and gaps
 ])  # fmt: skip
+FIELDS = PAST.itemsize // 8
 
 STATE = np.dtype([
     ("signed", "f8"),  # 1 once a value has been negative
