@@ -2,6 +2,7 @@
 
 import sqlite3
 import tempfile
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
@@ -89,6 +90,7 @@ def test_it_chooses_as_the_plain_agent_does(deploy):
 @both
 def test_snapshot_and_replay_give_the_model_in_memory(deploy, monkeypatch):
     monkeypatch.setattr(store, "SNAPSHOT_EVERY", 50)
+    monkeypatch.setattr(store, "_BUSY_SECONDS", 0)
     first = deploy(ARMS + "[agents.default.expert]\n" + command("echo 3"))
     play(first.start(), 70)
     ((seq,),) = execute(first, "SELECT seq FROM forebandit_snapshots")
@@ -212,6 +214,71 @@ def test_read_decisions_streams_every_record_in_order(deploy, tmp_path):
     assert (records[3].context, records[3].reward, records[3].applied) == ({"load": 2.0}, -2.5, "c")
     assert records[4].reward is None
     assert records[4].probabilities[records[4].arms.index(records[4].arm)] == records[4].probability
+
+
+def test_a_busy_agent_puts_snapshots_off_but_not_for_ever(deploy, monkeypatch):
+    monkeypatch.setattr(store, "SNAPSHOT_EVERY", 10)
+    monkeypatch.setattr(store, "_BUSY_SECONDS", 3600)
+    deployment, taken = deploy(ARMS + "memory = 4"), set()
+    runner = deployment.start()
+    for _ in range(100):
+        runner.decide()
+        taken |= {seq for (seq,) in execute(deployment, "SELECT seq FROM forebandit_snapshots")}
+    assert taken == {10, 90}
+
+
+def together(deployment, calls):
+    """The futures of `calls`, all of which were waiting when one commit began."""
+    store, release = deployment.runner().store, threading.Event()
+    with ThreadPoolExecutor(len(calls) + 1) as pool:
+        pool.submit(store.run, lambda _: release.wait())
+        wait_for(lambda: store._queue._busy)
+        futures = []
+        for call in calls:
+            futures.append(pool.submit(call))
+            wait_for(lambda: len(store._queue._waiting) == len(futures))
+        release.set()
+    return futures
+
+
+THREE_AGENTS = f"{ARMS}[agents.second]\n{ARMS}[agents.third]\n{ARMS}"
+
+
+def test_sqlites_agents_share_a_commit(deploy, monkeypatch):
+    deployment, sent, send = deploy(THREE_AGENTS), [], database.send
+    runners = [deployment.start(name) for name in deployment.config.agents]
+    monkeypatch.setattr(database, "send", lambda to, text: (sent.append(text), send(to, text)))
+    futures = together(deployment, [runner.decide for runner in runners])
+    assert sent.count("COMMIT") == 2  # the one that they waited behind, and theirs
+    for runner, future in zip(runners, futures, strict=True):
+        assert deploy().runner(runner.name).record().answer() == future.result().answer()
+
+
+@pytest.mark.parametrize("fault", ["work", "journal"])
+def test_one_agents_failure_costs_the_others_in_its_commit_nothing(deploy, fault):
+    deployment = deploy(THREE_AGENTS)
+    first, second, third = (deployment.start(name) for name in deployment.config.agents)
+
+    def half_done(transaction):
+        transaction.write("pinned", None, {"arm": "a"})
+        raise fb.InputError("refused half-way")
+
+    if fault == "journal":
+        no_arm = "('second', 2, 0, 'pinned', NULL, '{}')"
+        execute(deployment, f"INSERT INTO forebandit_journal VALUES {no_arm}")
+    calls = [first.decide, lambda: second.store.run(half_done), third.decide]
+    before, failed, after = together(deployment, calls)
+    assert isinstance(failed.exception(), fb.InputError if fault == "work" else StorageError)
+    assert len(entries(deployment, "second")) == (1 if fault == "work" else 2)
+    for name, future in (("default", before), ("third", after)):
+        assert [entry.decision for entry in entries(deployment, name)] == [None, future.result().id]
+    assert behaviour(in_memory(deployment)) == behaviour(replayed(deployment))
+
+
+def test_work_ahead_of_a_failure_is_still_done(deploy):
+    store = deploy().start().store
+    first, last = store.run_all([(lambda _: "done", ()), (lambda _: 1 / 0, ())])
+    assert (first.result(0), type(last.exception())) == ("done", ZeroDivisionError)
 
 
 _STEP = st.tuples(

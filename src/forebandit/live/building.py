@@ -10,14 +10,12 @@ from typing import Any
 from forebandit import state, vm
 from forebandit.agent import Agent, Budget, Guards, SimulatedExpert
 from forebandit.errors import InputError
-from forebandit.forecast import make_forecaster
 from forebandit.live import settings as sections
 from forebandit.live.settings import Learning, Settings
 from forebandit.policies import POLICIES, Exp4, Policy
 from forebandit.sources.spans import floor
 from forebandit.sources.text import quoted
 from forebandit.vm.builder import AgentSettings, build_agent, cost_prior
-from forebandit.vm.fleet import periods_a_day
 
 _POLICY_KINDS: dict[str, Any] = {**POLICIES, "exp4": Exp4}
 _REHEARSALS = 50
@@ -59,7 +57,7 @@ def build(settings: Learning, policies: dict[str, str]) -> Agent:
         return Agent(
             settings.names,
             policy=_policy(settings, policies),
-            forecaster=make_forecaster(settings.forecaster, period=periods_a_day(settings.step)),
+            forecaster=settings.forecaster,
             query=settings.query,
             guards=_guards(settings, None),
             period=settings.step,
@@ -140,8 +138,9 @@ def _policy(settings: Learning, policies: dict[str, str]) -> Policy:
     loaded = {path: state.loads(base64.b64decode(text)) for path, text in policies.items()}
     options = settings.model_dump(include=set(_POLICY_OPTIONS), exclude_none=True)
     kind = _POLICY_KINDS.get(settings.policy)
-    for key in options.keys() - (inspect.signature(kind).parameters.keys() if kind else set()):
-        raise InputError(f"{key} does not apply to the policy {settings.policy}; leave it out")
+    for key in options:
+        if kind is None or key not in inspect.signature(kind).parameters:
+            raise InputError(f"{key} does not apply to the policy {settings.policy}; leave it out")
     if kind is None:
         saved_policy: Policy = loaded[settings.policy]
         return saved_policy

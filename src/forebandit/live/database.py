@@ -2,17 +2,17 @@
 
 import os
 import sqlite3
-import threading
 import time
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 
 from forebandit.errors import InputError, import_extra
+from forebandit.live.commits import Queue
 from forebandit.live.errors import StorageError
 from forebandit.live.statements import send
 from forebandit.live.tables import REVISION, VERSION_TABLE
@@ -48,8 +48,11 @@ class Database:
             self.engine, "connect", _set_up_sqlite if self._sqlite else _set_up_postgres
         )
         self._ready = False
-        # SQLite has one writer, and its own way to wait for a turn is to sleep.
-        self._turn = threading.Lock() if self._sqlite else nullcontext()
+        self._one_queue: Queue[Any] = Queue()
+
+    def queue(self) -> Queue[Any]:
+        """Where an agent's work waits. SQLite has one writer, so all its agents commit together."""
+        return self._one_queue if self._sqlite else Queue()
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
@@ -68,7 +71,7 @@ class Database:
         begin = "BEGIN IMMEDIATE"
         if not self._sqlite:
             begin = f"BEGIN; SELECT pg_advisory_xact_lock({_LOCK_SPACE}, {key})"
-        with self._turn, self.reading() as connection:
+        with self.reading() as connection:
             try:
                 send(connection, begin)
                 yield connection

@@ -21,18 +21,22 @@ PAGE = 500
 _c = journal.c
 _key = sa.literal_column(DECISION_KEY, sa.Text)
 _ANY = sa.select(_c.seq, _c.time, _c.kind, _c.decision, _c.body)
-_ENTRIES = _ANY.where(_c.agent == sa.bindparam("agent"))
-_FROM = Statement(_ENTRIES.where(_c.seq >= sa.bindparam("seq")).order_by(_c.seq).limit(PAGE))
+_AGENT = _c.agent == sa.bindparam("agent")
+_FROM = Statement(_ANY.where(_AGENT, _c.seq >= sa.bindparam("seq")).order_by(_c.seq).limit(PAGE))
 _ABOUT = _ANY.where(_key.in_(sa.bindparam("keys", expanding=True)))
+# Without the body, which with many arms is slow to read.
+_STAMPS = sa.select(_c.seq, _c.time, _c.kind, sa.null(), sa.literal_column("'{}'", sa.Text))
 _TAIL_AND_ONE = Statement(
     sa.union_all(
-        _ENTRIES.where(_c.seq.between(sa.bindparam("seq"), sa.bindparam("next"))),
+        _STAMPS.where(_AGENT, _c.seq.between(sa.bindparam("seq"), sa.bindparam("next"))),
         _ANY.where(_key == sa.bindparam("key")),
     )
 )
 _APPEND = Statement(journal.insert())
 _OURS = snapshots.c.agent == sa.bindparam("agent")
-_SNAPSHOT = sa.select(snapshots.c.state).where(_OURS).order_by(snapshots.c.seq.desc()).limit(1)
+_SNAPSHOT = Statement(
+    sa.select(snapshots.c.state).where(_OURS).order_by(snapshots.c.seq.desc()).limit(1)
+)
 
 
 class Journal:
@@ -61,10 +65,9 @@ class Journal:
     def records_if_last(self, seq: int, time: float, id: str | None) -> dict[str, Record] | None:
         """`records([id])` if the journal still ends with this entry, else None. One round trip."""
         rows = self._select(_TAIL_AND_ONE, seq=seq, next=seq + 1, key=f"{self._agent}/{id or ''}")
-        found = {entry.seq: entry for entry in rows}
-        if max(found, default=0) != seq or seq not in found or found[seq].time != time:
+        if [(entry.seq, entry.time) for entry in rows if entry.decision is None] != [(seq, time)]:
             return None
-        return gather(sorted(entry for entry in found.values() if entry.decision == id), {})
+        return gather(sorted(entry for entry in rows if entry.decision is not None), {})
 
     def decision_ids(self, *, after: int = 0, limit: int = PAGE, newest: bool = False) -> list[str]:
         """The first `limit` decisions past entry `after`, or the newest; oldest first."""
@@ -94,8 +97,8 @@ class Journal:
         _APPEND.insert(self._connection, rows)
 
     def snapshot(self) -> bytes | None:
-        state: bytes | None = self._connection.scalar(_SNAPSHOT, {"agent": self._agent})
-        return state
+        rows = _SNAPSHOT.select(self._connection, {"agent": self._agent})
+        return rows[0][0] if rows else None
 
     def snapshot_seq(self) -> int:
         newest = sa.select(sa.func.max(snapshots.c.seq)).where(_OURS)

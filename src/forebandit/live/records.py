@@ -100,7 +100,7 @@ class Record:
             "id": self.id,
             "arm": body["arm"],
             "probability": body["probability"],
-            "probabilities": dict(zip(self.arms, self.probabilities, strict=True)),
+            "probabilities": {row["arm"]: row["probability"] for row in self.explanation["arms"]},
             "forecast": self.explanation["forecast"],
             "queried": self.queried,
             "time": self.time.isoformat(),

@@ -102,5 +102,5 @@ def _table(values: Mapping[str, Any]) -> Table:
         elif value not in (None, {}):
             table[key] = _table(value) if isinstance(value, dict) else value
         if key in table and key in _REMARKS:
-            table.item(key).comment(_REMARKS[key])
+            table[key].comment(_REMARKS[key])
     return table

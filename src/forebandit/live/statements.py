@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 
 class Statement:
-    """For text and numbers only: no value is converted, and no list is expanded."""
+    """For text, bytes and numbers only: no value is converted, and no list is expanded."""
 
     def __init__(self, clause: sa.ClauseElement) -> None:
         self._clause = clause

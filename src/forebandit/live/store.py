@@ -1,16 +1,17 @@
 """Keeps one agent in memory in step with its journal, through crashes and other writers."""
 
 import threading
-from collections import deque
+import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import Any, TypeVar
 
 from forebandit import state
 from forebandit.errors import InputError
+from forebandit.live.commits import Queue
 from forebandit.live.database import Database
 from forebandit.live.errors import StorageError
 from forebandit.live.journal import PAGE, Journal
@@ -19,30 +20,32 @@ from forebandit.live.replica import Replica
 from forebandit.live.transaction import Transaction
 
 SNAPSHOT_EVERY = 500  # entries, at the least
-_LARGEST_GROUP = 1_000
+# A snapshot pauses its agent, so one that is due again this soon is put off, for so many turns.
+_BUSY_SECONDS, _BUSY_TURNS = 5, 8
 Result = TypeVar("Result")
 
 
 @dataclass(eq=False)
 class _Job:
+    store: "Store"
     work: Callable[[Transaction], Any]
     ids: Collection[str]
     result: Future[Any] = field(default_factory=Future)
 
 
 class Store:
-    """Work that arrives during a commit shares the next one, so a busy agent syncs less often.
+    """Memory runs ahead of storage only inside a transaction.
 
-    Memory runs ahead of storage only inside a transaction. If that does not commit, for whatever
-    reason, the replica is thrown away, and the next call rebuilds it from what was stored.
+    If that does not commit, for whatever reason, the replica is thrown away, and the next call
+    rebuilds it from what was stored.
     """
 
     def __init__(self, database: Database, name: str) -> None:
         self._database, self._name = database, name
         self._replica: Replica | None = None
-        self._snapshot_seq = 0
+        self._snapshot_seq, self._busy_until = 0, 0.0
         self._lock = threading.Lock()
-        self._waiting: deque[_Job] = deque()
+        self._queue: Queue[_Job] = database.queue()
 
     def run(self, work: Callable[[Transaction], Result], ids: Collection[str] = ()) -> Result:
         """What `work` returns, once its entries are durable. `ids` are fetched ahead for it."""
@@ -53,49 +56,60 @@ class Store:
         self, works: Sequence[tuple[Callable[[Transaction], Any], Collection[str]]]
     ) -> list[Future[Any]]:
         """Each piece of work succeeds or fails by itself, in order."""
-        jobs = [_Job(work, ids) for work, ids in works]
-        self._waiting.extend(jobs)
-        while jobs and not jobs[-1].result.done():
-            with self._lock:
-                if not jobs[-1].result.done():
-                    count = min(len(self._waiting), _LARGEST_GROUP)
-                    self._commit([self._waiting.popleft() for _ in range(count)])
+        jobs = [_Job(self, work, ids) for work, ids in works]
+        self._queue.run(jobs, self._commit)
         return [job.result for job in jobs]
 
     @contextmanager
     def looking(self) -> Iterator[Replica]:
         """The agent as of now, to be read and not changed. Writes nothing."""
         with self._lock:
-            with self._database.reading() as connection:
-                replica = self._catch_up(Journal(connection, self._name))
-            self._replica = replica
-            yield replica
+            yield self._refresh()
 
-    def _commit(self, jobs: list[_Job]) -> None:
-        outcomes: list[Callable[[], None]] = []
-        spoiled_by = None
-        try:
-            if self._replica is None:  # the slow part of starting is done before others must wait
-                with self._database.reading() as connection:
-                    self._replica = self._catch_up(Journal(connection, self._name))
-            with self._database.writing(self._name) as connection:
-                journal = Journal(connection, self._name)
-                transaction = self._open(journal, {id for job in jobs for id in job.ids})
-                for spoiled_by in jobs:
-                    outcomes.append(_attempt(spoiled_by, transaction))
-                spoiled_by = None
-                if transaction.entries:
-                    journal.append(transaction.entries)
-                    self._snapshot_if_due(transaction.replica, journal)
-        except BaseException as error:
-            failed = jobs if spoiled_by is None or isinstance(error, StorageError) else [spoiled_by]
-            self._waiting.extendleft(job for job in reversed(jobs) if job not in failed)
-            for job in failed:
-                job.result.set_exception(error)
-            return
-        self._replica = transaction.replica
-        for announce in outcomes:
+    def _commit(self, group: list[_Job]) -> None:
+        """One transaction for the jobs of any agents. A failure goes to those that caused it."""
+        by_store: dict[Store, list[_Job]] = {}
+        for job in group:
+            by_store.setdefault(job.store, []).append(job)
+        announcements: list[Callable[[], None]] = []
+        replicas, at_fault = {}, group
+        with ExitStack() as locks:
+            try:
+                for store, jobs in by_store.items():
+                    at_fault = jobs
+                    locks.enter_context(store._lock)
+                    if store._replica is None:  # slow, so done before other processes must wait
+                        store._refresh()
+                at_fault = group
+                with self._database.writing(self._name) as connection:
+                    for store, jobs in by_store.items():
+                        at_fault, journal = jobs, Journal(connection, store._name)
+                        transaction = store._open(journal, {id for job in jobs for id in job.ids})
+                        for job in jobs:
+                            at_fault = [job]
+                            announcements.append(_attempt(job, transaction))
+                        at_fault, replicas[store] = jobs, transaction.replica
+                        if transaction.entries:
+                            journal.append(transaction.entries)
+                            store._snapshot_if_due(transaction.replica, journal)
+                    at_fault = group
+            except BaseException as error:
+                if isinstance(error, StorageError) and len(at_fault) == 1:
+                    at_fault = by_store[at_fault[0].store]
+                for job in at_fault:
+                    job.result.set_exception(error)
+                return
+            for store, replica in replicas.items():
+                store._replica = replica
+        for announce in announcements:
             announce()
+
+    def _refresh(self) -> Replica:
+        with self._database.reading() as connection:
+            journal, replica = Journal(connection, self._name), self._replica
+            if replica is None or journal.records_if_last(replica.seq, replica.time, None) is None:
+                self._replica = replica = self._catch_up(journal)
+        return replica
 
     def _open(self, journal: Journal, ids: set[str]) -> Transaction:
         """Takes the replica, as `_catch_up` does."""
@@ -145,9 +159,10 @@ class Store:
     def _snapshot_if_due(self, replica: Replica, journal: Journal) -> None:
         # A snapshot costs time for each decision remembered, so larger ones are made less often.
         remembered = min(replica.counts["decisions"], replica.agent.memory)
-        if replica.seq - self._snapshot_seq >= max(SNAPSHOT_EVERY, remembered // 4):
+        turns = _BUSY_TURNS if time.monotonic() < self._busy_until else 1
+        if replica.seq - self._snapshot_seq >= turns * max(SNAPSHOT_EVERY, remembered // 4):
             journal.replace_snapshot(replica.seq, state.dumps(replica))
-            self._snapshot_seq = replica.seq
+            self._snapshot_seq, self._busy_until = replica.seq, time.monotonic() + _BUSY_SECONDS
 
 
 def _attempt(job: _Job, transaction: Transaction) -> Callable[[], None]:

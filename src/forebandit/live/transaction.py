@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from forebandit.agent import Plan
-from forebandit.errors import InputError
+from forebandit.agent.learner import check_parts
 from forebandit.live.errors import ConflictError, ExpiredError, NotFoundError
 from forebandit.live.journal import Journal
 from forebandit.live.records import Entry, Kind, Record, gather
@@ -63,10 +63,7 @@ class Transaction:
         """Record the parts that are new. Repeats are judged by the journal, which forgets none."""
         if (record := self.record(id)) is None:
             raise NotFoundError(f"there is no decision {quoted(id)}; use the id that it came with")
-        if {"cost", "reward"} <= parts.keys():
-            raise InputError("give a cost or a reward, not both; a reward is minus a cost")
-        if not parts:
-            raise InputError("an outcome needs a context, a cost, a reward or the applied arm")
+        check_parts(**parts)
         if new := self._new_parts(record, parts):
             if self.has_expired(record):
                 raise ExpiredError(
