@@ -56,6 +56,7 @@ def _options(
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # imports make many objects and no garbage
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal lacks is no crash
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from forebandit.agent.clock import periods_a_day
 from forebandit.arrays import Floats, Ints, Mask
 from forebandit.lab.intervals import Interval, total
 from forebandit.lab.runs import Runs
 from forebandit.lab.scenarios import Scenario
 from forebandit.vm import Fleet
-from forebandit.vm.fleet import periods_a_day
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from typing import Any
 import matplotlib
 from markupsafe import Markup
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 
 from forebandit.errors import InputError
@@ -109,5 +110,8 @@ def picture(draw: Callable[[float], Figure], description: str) -> Markup:
 @style()
 def _rendered(drawn: Figure, kind: str) -> bytes:
     buffer = io.BytesIO()
-    drawn.savefig(buffer, format=kind, metadata={"Date": None} if kind == "svg" else None)
+    if kind == "svg":  # savefig would draw it twice
+        FigureCanvasSVG(drawn).print_svg(buffer, metadata={"Date": None})  # type: ignore[no-untyped-call]
+    else:
+        drawn.savefig(buffer, format=kind)
     return buffer.getvalue()

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from forebandit.agent import Budget, Guards
+from forebandit.agent.clock import periods_a_day
 from forebandit.arrays import Floats
 from forebandit.errors import InputError
 from forebandit.lab.backtesting import backtest
 from forebandit.lab.intervals import Interval, total
 from forebandit.lab.verdict import type_to_beat
 from forebandit.vm import AgentSettings, Fleet
-from forebandit.vm.fleet import periods_a_day
 
 RELEASE = version("forebandit")
 _DAILY_FROM = 7  # with a week of rounds, intervals are built from whole days
