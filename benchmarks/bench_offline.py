@@ -54,7 +54,7 @@ def _as_dsjson(frame: pl.DataFrame, path: Path) -> Path:
     return path
 
 
-def _vw(options: str, path: Path) -> float:
+def _vw(options: str, path: Path, repeats: int = 3) -> float:
     """Vowpal Wabbit's own driver over the file, with its parser thread, in this process."""
 
     def work() -> None:
@@ -62,7 +62,7 @@ def _vw(options: str, path: Path) -> float:
         workspace.finish()
         assert workspace.get_weighted_examples() > 0
 
-    return seconds(work)
+    return seconds(work, repeats)
 
 
 def _command(*arguments: object, repeats: int = 3) -> float:
@@ -92,10 +92,11 @@ def _speed(folder: Path) -> Iterator[Row]:
     yield Row("evaluate, 1M rows of VW text, library", "s", ours, peer, in_process, 2.0)
     ours = _command("forebandit", "evaluate", log, "--json")
     theirs = _command("vowpalwabbit", *peer.split()[1:], "--quiet", "-d", judged)
-    yield Row("evaluate, 1M rows of VW text, command with start-up", "s", ours, peer, theirs)
+    yield Row("evaluate, 1M rows of VW text, command with start-up", "s", ours, peer, theirs, 2)
     small = _as_vw(frame.head(1000), folder / "small.vw", True)
-    ours = seconds(partial(_evaluate, _as_vw(frame.head(1000), folder / "b.vw")))
-    yield Row("evaluate, 1,000 rows of VW text", "ms", 1e3 * ours, peer, 1e3 * _vw(peer[3:], small))
+    ours = seconds(partial(_evaluate, _as_vw(frame.head(1000), folder / "b.vw")), 21)
+    theirs = _vw(peer[3:], small, 21)
+    yield Row("evaluate, 1,000 rows of VW text", "ms", 1e3 * ours, peer, 1e3 * theirs, 1)
     (folder / "twice.vw").write_bytes(2 * log.read_bytes())
     few, million, twice = map(_peak_bytes, (part, log, folder / "twice.vw"))
     later, earlier = (twice - million) / MILLION, (million - few) / (0.9 * MILLION)
@@ -106,15 +107,15 @@ def _speed(folder: Path) -> Iterator[Row]:
     frame.write_parquet(folder / "a.parquet")
     for name, source in (("CSV", folder / "a.csv"), ("Parquet", folder / "a.parquet")):
         ours = seconds(partial(_evaluate, source))
-        yield Row(f"evaluate, 1M rows of {name}", "s", ours, f"{peer}, text", in_process)
+        yield Row(f"evaluate, 1M rows of {name}", "s", ours, f"{peer}, text", in_process, 1)
     frame = frame.head(MILLION // 10)
     frame.write_ndjson(folder / "a.jsonl")
     ours = seconds(partial(_evaluate, folder / "a.jsonl"))
     theirs = seconds(partial(pl.read_ndjson, folder / "a.jsonl", infer_schema_length=None))
-    yield Row("evaluate, 100k rows of JSON Lines", "s", ours, "polars, reading only", theirs)
+    yield Row("evaluate, 100k rows of JSON Lines", "s", ours, "polars, reading only", theirs, 1)
     events = _as_dsjson(frame, folder / "a.dsjson")
     ours, theirs = seconds(partial(_evaluate, events)), _vw("--cb_adf --dsjson -t", events)
-    yield Row("evaluate, 100k rows of dsjson", "s", ours, "vw --cb_adf --dsjson -t", theirs)
+    yield Row("evaluate, 100k rows of dsjson", "s", ours, "vw --cb_adf --dsjson -t", theirs, 1)
 
     rng = np.random.default_rng(0)
     words = {f"w{i}": rng.zipf(1.3, len(frame)) % 50_000 for i in range(30)}
@@ -123,18 +124,25 @@ def _speed(folder: Path) -> Iterator[Row]:
     text = _write(sparse, folder / "words.vw", template, *frame.columns[:3], *words)
     _write(sparse, judged, "{} " + template, "arm", *frame.columns[:3], *words)
     ours = seconds(partial(_evaluate, text))
-    yield Row("evaluate, 100k rows of 30 sparse words", "s", ours, peer, _vw(peer[3:], judged))
+    yield Row("evaluate, 100k rows of 30 sparse words", "s", ours, peer, _vw(peer[3:], judged), 1)
 
     _evaluate(frame.head(500), "linear-ucb")
     ours, learner = seconds(partial(_evaluate, part, "linear-ucb")), f"vw --cb_explore {ARMS}"
-    yield Row("replay linear-ucb, 100k rows", "s", ours, learner, _vw(learner[3:], part))
+    yield Row("replay linear-ucb, 100k rows", "s", ours, learner, _vw(learner[3:], part), 1)
+    cities = frame.with_columns(city=rng.integers(20, size=len(frame)))
+    template = "{}:{}:{} | " + " ".join(f"{f}:{{}}" for f in frame.columns[3:]) + " city=c{}"
+    text = _write(cities, folder / "cities.vw", template, *cities.columns)
+    ours, theirs = seconds(partial(_evaluate, text, "linear-ucb")), _vw(learner[3:], text)
+    yield Row("replay linear-ucb, 100k rows with a category", "s", ours, learner, theirs, 1)
     ours = seconds(lambda: fb.warm_start(fb.LinearUCB(range(1, ARMS + 1)), fb.read_log(part)))
-    yield Row("warm start linear-ucb, 100k rows", "s", ours, "vw --cb 5", _vw("--cb 5", part))
+    yield Row("warm start linear-ucb, 100k rows", "s", ours, "vw --cb 5", _vw("--cb 5", part), 1)
     for arms, width in ((1000, 10), (5, 256)):
         wide = _as_vw(_frame(50_000, arms, width), log)
         _as_vw(_frame(50_000, arms, width), judged, True)
         ours, theirs = seconds(partial(_evaluate, wide)), _vw(f"--cb {arms} --eval", judged)
-        yield Row(f"evaluate, 50k rows, {arms} arms, {width} wide", "s", ours, "vw --eval", theirs)
+        yield Row(
+            f"evaluate, 50k rows, {arms} arms, {width} wide", "s", ours, "vw --eval", theirs, 1
+        )
 
 
 def _accuracy(data: Path) -> Iterator[Row]:

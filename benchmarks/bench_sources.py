@@ -17,6 +17,7 @@ import polars as pl
 from benchmarks.harness import Row, seconds
 from forebandit.errors import InputError
 from forebandit.sources import read_catalogue, read_prometheus, read_trace
+from forebandit.vm import InstanceType
 from tests.sources.prometheus_server import running_prometheus
 
 YEAR = 365 * 8640  # ten-second samples
@@ -47,10 +48,15 @@ def hourly(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def beside(
-    case: str, path: Path, bare: Callable[[], pl.DataFrame], target: float | None = None
+    case: str,
+    path: Path,
+    bare: Callable[[], pl.DataFrame],
+    target: float | None = None,
+    repeats: int = 5,
 ) -> Row:
     np.testing.assert_allclose(read_trace(path).values, hourly(bare())["value"])
-    ours, theirs = seconds(lambda: read_trace(path)), seconds(lambda: hourly(bare()))
+    ours = seconds(lambda: read_trace(path), repeats)
+    theirs = seconds(lambda: hourly(bare()), repeats)
     return Row(case, "ms", 1e3 * ours, BARE, 1e3 * theirs, target)
 
 
@@ -62,7 +68,7 @@ def forms(folder: Path) -> Iterator[Row]:
         return pl.read_csv(path, **dialect).with_columns(parse)
 
     samples(8640).write_csv(path, datetime_format="%Y-%m-%dT%H:%M:%SZ")
-    yield beside("read_trace, CSV, 8,640 rows", path, dated)
+    yield beside("read_trace, CSV, 8,640 rows", path, dated, repeats=21)
     year.write_csv(path, datetime_format="%Y-%m-%dT%H:%M:%SZ")
     yield beside("read_trace, CSV, 3.15 million rows", path, dated, 0.5)
     yield from command("3.15 million rows", path)
@@ -100,7 +106,7 @@ def forms(folder: Path) -> Iterator[Row]:
         frame = pl.DataFrame(rows, ["timestamp", "value"], orient="row")
         return frame.select(pl.from_epoch("timestamp"), pl.col("value").cast(float))
 
-    yield beside("saved Prometheus reply, 100,000 points", path, reply)
+    yield beside("saved Prometheus reply, 100,000 points", path, reply, 0.5)
 
 
 def command(size: str, path: Path) -> Iterator[Row]:
@@ -151,6 +157,11 @@ def refusals(folder: Path) -> Iterator[Row]:
         yield Row(f"refusing {case}", "ms", 1e3 * seconds(partial(refuse, folder / name)))
 
 
+def bare_types(path: Path) -> list[InstanceType]:
+    figures = pl.col("vCPUs", "On Demand", "Instance Memory").str.extract(r"([\d.]+)").cast(float)
+    return [InstanceType(*row) for row in pl.read_csv(path).select("API Name", figures).rows()]
+
+
 def catalogues(folder: Path) -> Iterator[Row]:
     path = folder / "types.csv"
     for count in (1000, 10_000):
@@ -169,6 +180,13 @@ def catalogues(folder: Path) -> Iterator[Row]:
             1e3 * ours,
             "polars read, cells left as text",
             1e3 * theirs,
+        )
+        yield Row(
+            f"read_catalogue, {count:,} types",
+            "ms",
+            1e3 * ours,
+            "polars told the format, making the same types",
+            1e3 * seconds(partial(bare_types, path)),
         )
 
 

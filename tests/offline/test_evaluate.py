@@ -255,3 +255,23 @@ def test_a_policy_is_saved_only_over_another(cli, tmp_path):
     fb.save(fb.LinearUCB(3), tmp_path / "old.fb")
     cli(*flags, "old.fb")
     assert fb.load(tmp_path / "old.fb").observations == 50
+
+
+@pytest.mark.parametrize("warm", [False, True])
+def test_replay_is_the_same_whether_it_passes_vectors_or_frames(monkeypatch, warm):
+    rng, given = np.random.default_rng(0), columns(1500)
+    given |= {"city": rng.zipf(2, 1500).clip(max=40).astype(str), "side": ["l", "r", "r"] * 500}
+    log = fb.read_log(given)
+    learner = fb.Learning(fb.LinearUCB(log.arms, seed=0), warm)
+    quick = fb.evaluate(log, learner).to_dict()
+    monkeypatch.setattr("forebandit.sources.logs.teaching._encoded", lambda *_: None)
+    assert quick == fb.evaluate(log, learner).to_dict()
+
+
+def test_a_large_wide_log_gives_the_same_on_one_core(monkeypatch):
+    given = columns(40_000)
+    given |= {f"f{i}": np.random.default_rng(i).normal(size=40_000) for i in range(140)}
+    log = fb.read_log(given | {"side": ["l", "r"] * 20_000})
+    found = fb.evaluate(log).to_dict()
+    monkeypatch.setattr("os.cpu_count", lambda: 1)
+    assert found == fb.evaluate(log).to_dict()

@@ -9,7 +9,8 @@ import numpy as np
 
 from forebandit.arrays import Floats, Ints, Mask
 from forebandit.errors import InputError
-from forebandit.sources.logs.log import Log, contexts_for, teach
+from forebandit.sources.logs.log import Log
+from forebandit.sources.logs.teaching import contexts_for, teach
 
 if TYPE_CHECKING:
     from forebandit.policies import Policy

@@ -9,6 +9,7 @@ import numpy as np
 from forebandit.arrays import Floats, Ints
 from forebandit.sources.logs.fields import Fields
 from forebandit.sources.logs.log import Log
+from forebandit.sources.threads import in_threads
 
 FOLDS = 5
 _PENALTIES = (1.0, 30.0, 1e3, 1e5)
@@ -16,39 +17,46 @@ _MAX_WIDTH = 128
 _MAX_GRAM_CELLS = 2e7
 _SAMPLE = 10_000
 _CHUNK_CELLS = 1 << 16  # fits in the cache
+_PARTS = 8  # of a large log, for as many cores
 _FOLD_SEED = 0x5EED_F01D  # not one that a simulated log is likely to share
 
 
 class _Design:
-    """Standardised numbers and one-hot levels, folded into at most `limit` columns."""
+    """Standardised numbers and one-hot levels, folded with random signs into `limit` columns."""
 
     def __init__(self, fields: Fields, limit: int) -> None:
         sample = fields.numbers[:: max(1, len(fields.numbers) // _SAMPLE)]
-        spread = sample.std(axis=0)
-        self._centre = sample.mean(axis=0)[:, None]
-        varies = spread > 1e-12 * np.abs(self._centre[:, 0])
-        self._scale = np.divide(1, spread, out=np.zeros_like(spread), where=varies)[:, None]
-        self._fields, self._fold = fields, None
-        self.chunk = max(256, _CHUNK_CELLS // (fields.width + 1))
-        self.width = min(fields.width, limit) + 1
+        centre = sample.mean(axis=0)
+        deviations = sample - centre
+        spread = np.sqrt(np.einsum("rc,rc->c", deviations, deviations) / len(sample))
+        varies = spread > 1e-12 * np.abs(centre)
+        self._numbers = np.ascontiguousarray(fields.numbers)  # or each `take` would copy it all
+        self._fields, self._limit, self._signs = fields, limit, np.ones(fields.width)
         if fields.width > limit:
-            columns = np.arange(fields.width)
-            self._fold = np.zeros((self.width, fields.width + 1))
-            signs = np.random.default_rng(0).choice([-1.0, 1.0], fields.width)
-            self._fold[1 + columns % limit, 1 + columns], self._fold[0, 0] = signs, 1.0
+            self._signs = np.random.default_rng(0).choice([-1.0, 1.0], fields.width)
+        scale = np.divide(self._signs[: len(centre)], spread, np.zeros_like(spread), where=varies)
+        self.width = min(fields.width, limit) + 1
+        self.chunk = max(256, _CHUNK_CELLS // (fields.width + 1))
+        # NumPy is several times slower at spreading one short row over many.
+        rows = min(self.chunk, len(fields.numbers))
+        self._centre, self._scale = np.tile(centre, (rows, 1)), np.tile(scale, (rows, 1))
 
     def __call__(self, rows: Ints) -> Floats:
-        """A column for each of `rows`, which starts with a 1 for the intercept."""
-        numbers = self._fields.numbers.take(rows, axis=0)
-        count, at = len(numbers), 1 + numbers.shape[1]
-        design = np.empty((1 + self._fields.width, count))
-        design[0], design[at:] = 1.0, 0.0
-        np.subtract(numbers.T, self._centre, out=design[1:at])
-        design[1:at] *= self._scale
+        """A row for each of `rows`, which starts with a 1 for the intercept."""
+        numbers, limit = self._numbers.take(rows, axis=0), self._limit
+        count, at = numbers.shape
+        numbers -= self._centre[:count]
+        numbers *= self._scale[:count]
+        design = np.empty((count, self.width))
+        design[:, 0], design[:, 1 + at :] = 1.0, 0.0
+        design[:, 1 : 1 + at] = numbers[:, :limit]
+        for first in range(limit, at, limit):
+            design[:, 1 : 1 + at - first] += numbers[:, first : first + limit]
         for codes, levels in self._fields.categories.values():
-            design[at + codes[rows], np.arange(count)] = 1.0
+            columns = at + codes[rows]
+            design[np.arange(count), 1 + columns % limit] += self._signs[columns]
             at += len(levels)
-        return design if self._fold is None else self._fold @ design
+        return design
 
 
 def _ridge(grams: Floats, moments: Floats, penalty: float) -> Floats:
@@ -80,10 +88,17 @@ class RewardModel:
         width = self._design.width
         grams, moments = np.zeros((FOLDS, arms, width, width)), np.zeros((FOLDS, arms, width))
         cells = self.folds * arms + log.chosen.astype(np.uint16)
-        for cell, rows in self._groups(cells, 0):
-            design, place = self._design(rows), divmod(cell, arms)
-            grams[place] += design @ design.T
-            moments[place] += design @ (log.rewards[rows] - self._offset)
+        groups = list(self._groups(cells, 0))
+        parts = _PARTS if len(log) * width > _PARTS * _CHUNK_CELLS else 1
+
+        def add_up(part: int) -> None:
+            for cell, rows in groups:
+                if cell % parts == part:
+                    design, place = self._design(rows), divmod(cell, arms)
+                    grams[place] += design.T @ design
+                    moments[place] += (log.rewards[rows] - self._offset) @ design
+
+        list(in_threads(add_up, range(parts)))
 
         all_grams, all_moments = grams.sum(axis=0), moments.sum(axis=0)
         weights = np.empty((FOLDS, len(_PENALTIES), arms, width))
@@ -106,6 +121,6 @@ class RewardModel:
     def predictions(self, start: int, stop: int) -> Iterator[tuple[Ints, Floats]]:
         """The rows from `start` to `stop` in groups, each with its (rows, arms) rewards."""
         for fold, rows in self._groups(self.folds[start:stop], start):
-            predicted = self._design(rows).T @ self._weights[fold].T
+            predicted = self._design(rows) @ self._weights[fold].T
             predicted += self._offset
             yield rows, predicted.clip(*self._range, out=predicted)

@@ -16,6 +16,7 @@ from forebandit.lab.evaluation.names import ALWAYS, LOGGING, PROPOSED, UNIFORM, 
 from forebandit.lab.evaluation.reward_model import RewardModel
 from forebandit.sources.logs.log import Log
 from forebandit.sources.text import counted
+from forebandit.sources.threads import in_threads
 
 _SMALLEST_PROBABILITY = 1e-30  # squared weights must not overflow
 
@@ -61,18 +62,21 @@ class Evaluation:
 
 def _score(log: Log, model: RewardModel, runs: Iterable[tuple[int, Floats]]) -> Scores:
     weights, expected, predicted = np.empty((3, len(log)))
-    shares = np.zeros(len(log.arms))
-    for start, probabilities in runs:
+
+    def score(run: tuple[int, Floats]) -> Floats:
+        (start, probabilities), totals = run, np.zeros(len(log.arms))
         for rows, rewards in model.predictions(start, start + len(probabilities)):
             chances = probabilities.take(rows - start, axis=0)
             if log.offered is not None:
                 chances *= log.offered[rows]
-            logged = np.arange(0, chances.size, len(shares)) + log.chosen[rows]
+            logged = np.arange(0, chances.size, len(totals)) + log.chosen[rows]
             weights[rows] = chances.take(logged) / log.probabilities[rows]
             predicted[rows] = rewards.take(logged)
             expected[rows] = np.einsum("ra,ra->r", chances, rewards)
-            shares += np.ones(len(rows)) @ chances
-    shares /= len(log)
+            totals += np.ones(len(rows)) @ chances
+        return totals
+
+    shares = sum(in_threads(score, runs), np.zeros(len(log.arms))) / len(log)
     return Scores(weights, expected, predicted, shares, max(0.0, 1 - float(shares.sum())))
 
 

@@ -12,10 +12,11 @@ from urllib.parse import quote
 import numpy as np
 from numpy.typing import NDArray
 
-from forebandit.arrays import Floats, Mask
+from forebandit.arrays import Floats, Ints, Mask
 from forebandit.contexts import MAX_WIDTH
 from forebandit.errors import InputError
 from forebandit.sources.logs.fields import MAX_LEVELS, Category, Fields
+from forebandit.sources.threads import in_threads
 
 HASH_WIDTH = 64
 MAX_DEPTH = 32
@@ -130,15 +131,17 @@ def _as_named(blocks: Sequence[Features]) -> Fields | None:
     """Named fields, if every row that has features has the same fields."""
     columns: dict[str, int] = {}
     levels: dict[str, dict[str | None, int]] = {}
+    previous = None
     for block in blocks:
         if block.size > MAX_WIDTH:
             return None
-        for field, level in block.names:
+        for field, level in block.names if block.names != previous else ():
             columns.setdefault(field, len(columns))
             known = levels.setdefault(field, {})
             known.setdefault(level, len(known))
             if len(columns) > MAX_WIDTH or len(known) > MAX_LEVELS:
                 return None
+        previous = block.names
         if not ((block.counts == len(columns)) | (block.counts == 0)).all():
             return None
     texts = [field for field, known in levels.items() if None not in known]
@@ -146,16 +149,24 @@ def _as_named(blocks: Sequence[Features]) -> Fields | None:
     if len(texts) + len(plain) < len(columns) or sum(map(len, levels.values())) > MAX_WIDTH:
         return None
 
-    width, start = len(columns), 0
-    table = np.zeros((sum(len(block.counts) for block in blocks), width))
+    width, starts = len(columns), np.cumsum([0, *(len(block.counts) for block in blocks)])
+    if any(len(block.ids) != width * np.count_nonzero(block.counts) for block in blocks):
+        return None
+    table = np.zeros((starts[-1], width))
     table[:, [columns[field] for field in texts]] = -1
-    for block in blocks:
-        part = table[start : start + len(block.counts)]
-        start += len(part)
-        if len(block.ids) != width * np.count_nonzero(block.counts):
-            return None
-        if len(block.ids) and not _fill(part, block, columns, levels):
-            return None
+
+    @functools.cache
+    def places(names: tuple[Name, ...]) -> tuple[Ints, Ints]:
+        """Each name's column, and its level's code or -1."""
+        codes = [-1 if level is None else levels[field][level] for field, level in names]
+        return np.array([columns[field] for field, _ in names]), np.array(codes)
+
+    def fill(at: int) -> bool:
+        block, rows = blocks[at], table[starts[at] : starts[at + 1]]
+        return not len(block.ids) or _fill(rows, block, *places(tuple(block.names)))
+
+    if not all(in_threads(fill, range(len(blocks)))):
+        return None
     categories = {}
     for field in texts:
         codes, names = table[:, columns[field]].astype(np.int64), list(map(str, levels[field]))
@@ -163,20 +174,13 @@ def _as_named(blocks: Sequence[Features]) -> Fields | None:
             names += [""] * ("" not in names)
             codes[codes < 0] = names.index("")
         categories[field] = Category(codes, names)
-    numbers = table[:, [columns[field] for field in plain]] if texts else table
+    numbers = table.take([columns[field] for field in plain], axis=1) if texts else table
     return Fields.named(numbers, plain, categories)
 
 
-def _fill(
-    table: Floats,
-    block: Features,
-    columns: dict[str, int],
-    levels: dict[str, dict[str | None, int]],
-) -> bool:
+def _fill(table: Floats, block: Features, column_of: Ints, code_of: Ints) -> bool:
     """Write each row's numbers and level codes into `table`, unless a row repeats a field."""
-    width, values = len(columns), block.values
-    column_of = np.array([columns[field] for field, _ in block.names], np.int32)
-    code_of = np.array([-1 if level is None else levels[f][level] for f, level in block.names])
+    width, values = table.shape[1], block.values
     in_order = np.arange(width, dtype=np.int32)
     places = block.ids if np.array_equal(column_of, in_order) else column_of[block.ids]
     if (code_of >= 0).any():

@@ -47,7 +47,7 @@ def context_fields(context: Any) -> Mapping[str, Any]:
     """A context as named fields. Those of a number or a vector are called 0, 1, 2..."""
     if context is None or isinstance(context, Mapping):
         return context or {}
-    values = context if isinstance(context, list | tuple | np.ndarray) else [context]
+    values = context if isinstance(context, (list, tuple, np.ndarray)) else [context]
     return {str(place): value for place, value in enumerate(values)}
 
 

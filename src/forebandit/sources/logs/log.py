@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -12,11 +12,7 @@ from forebandit.contexts import MAX_MAGNITUDE
 from forebandit.errors import InputError
 from forebandit.sources.logs.fields import Fields
 
-if TYPE_CHECKING:
-    from forebandit.policies import Policy
-
 Arm = str | int
-AnyPolicy = TypeVar("AnyPolicy", bound="Policy")
 
 MAX_ARMS = 10_000
 _MAX_OFFERS = 1 << 31
@@ -164,59 +160,3 @@ def checked(log: Log, where: Callable[[int], str]) -> Log:
             f"be finite and within ±{MAX_MAGNITUDE:g}, so correct or remove it"
         )
     return log
-
-
-def contexts_for(policy: "Policy", log: Log) -> Any:
-    """The log's contexts in the form that `policy` has learned from, if they can be put so."""
-    fields, encoder = log.fields, getattr(policy, "encoder", None)
-    if encoder is None:  # it takes a row at a time
-        return fields.numbers if fields.names is None else log.contexts.to_dicts()
-    if encoder.width is None:
-        return log.contexts
-    if encoder.width == 0:
-        return fields.numbers[:, :0]
-    if encoder.fields is None:  # it learned from vectors, so columns count by their order
-        if fields.categories or fields.width != encoder.width:
-            raise InputError(
-                f"the policy learned from vectors of {encoder.width} numbers, and the log's "
-                "contexts are not that; choose those columns with --context, or for Vowpal Wabbit "
-                f"give --hash-width {encoder.width}"
-            )
-        return fields.numbers
-    if log.hash_width is not None:
-        raise InputError(
-            "the policy learned from named fields, and this log's sparse features were hashed; "
-            "use a policy that learned from hash_features, or a log with the same fields"
-        )
-    if encoder.fields == fields.names and not encoder.categorical:
-        return fields.numbers  # the same vectors, without a frame to build and take apart
-    if set(encoder.fields) <= {*(fields.names or ()), *fields.categories}:
-        return log.contexts[list(encoder.fields)]
-    return log.contexts
-
-
-def teach(policy: "Policy", log: Log, probabilities: Floats | None) -> None:
-    """Have `policy` learn every row of `log`."""
-    places = log.places_in(policy.arms)[log.chosen]
-    arms = np.array(policy.arms, object)[places].tolist()
-    policy.learn_many(contexts_for(policy, log), arms, log.rewards, probabilities)
-
-
-def warm_start(policy: AnyPolicy, log: Log) -> AnyPolicy:
-    """Have `policy` learn the rows of `log` that chose one of its arms, and return it.
-
-    >>> import forebandit as fb
-    >>> log = fb.read_log({"arm": ["a", "b"] * 20, "reward": [0, 1] * 20, "age": range(40)})
-    >>> fb.warm_start(fb.LinearUCB(log.arms, seed=0), log).choose({"age": 30}).arm
-    'b'
-    """
-    known = log.places_in(policy.arms)[log.chosen] >= 0
-    if not known.any():
-        raise InputError(
-            f"the log chose among {list(log.arms)!r:.80}, and the policy has none of those arms; "
-            "build it on log.arms"
-        )
-    log = log if known.all() else log[known]
-    probabilities = np.minimum(log.probabilities, 1.0)
-    teach(policy, log, None if np.isnan(probabilities).any() else probabilities)
-    return policy

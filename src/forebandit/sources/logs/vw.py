@@ -1,9 +1,6 @@
 """Vowpal Wabbit's text formats: `action:cost:probability | features`, and the multi-line form."""
 
-import os
-from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +10,7 @@ from forebandit.errors import InputError
 from forebandit.sources.logs.features import as_fields
 from forebandit.sources.logs.log import Log, check_arm_count, checked, left_out, offers
 from forebandit.sources.logs.vw_scan import BLANK, SHARED, UNLABELLED, Scan, scan
+from forebandit.sources.threads import in_threads
 
 
 class _Layout(NamedTuple):
@@ -26,18 +24,6 @@ class _Layout(NamedTuple):
     speaks: Mask  # per line: its features are that decision's context
     unlabelled: int
     proposed: Ints | None = None
-
-
-def _scans(chunks: Iterator[bytes]) -> Iterator[Scan]:
-    """Scan on several cores, holding only a few chunks at a time."""
-    threads = min(os.cpu_count() or 1, 4)
-    with ThreadPoolExecutor(threads) as pool:
-        running: deque[Future[Scan]] = deque()
-        for chunk in chunks:
-            running.append(pool.submit(scan, chunk))
-            if len(running) > 2 * threads:
-                yield running.popleft().result()
-        yield from (future.result() for future in running)
 
 
 def _single_lines(actions: Floats, scans: list[Scan]) -> _Layout:
@@ -116,7 +102,7 @@ def _is_multiline(actions: Floats) -> bool:
 
 def read_vw(chunks: Iterator[bytes], hash_width: int | None) -> Log:
     scans: list[Scan] = []
-    for scanned in _scans(chunks):
+    for scanned in in_threads(scan, chunks):
         scans.append(scanned)
         if scanned.fault is not None:
             raise InputError(

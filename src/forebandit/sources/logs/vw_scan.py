@@ -190,8 +190,10 @@ def scan(text: bytes) -> Scan:
     def name(id: int) -> Name:
         return _name(text, *spans[id].tolist())
 
-    # A few names are decoded now, so that the text need not be kept.
-    names = name if named > MAX_WIDTH else list(map(name, range(named))).__getitem__
+    # A few names are decoded now, so that the text need not be kept. Most chunks repeat them.
+    if named <= MAX_WIDTH and getattr(_kept, "keys", None) != keys.tobytes():
+        _kept.names, _kept.keys = list(map(name, range(named))), keys.tobytes()
+    names = name if named > MAX_WIDTH else _kept.names.__getitem__
     kept = counts[:lines].copy(), ids[:total].copy(), values[:total].copy()
     actions = np.where(spans[:, 0] < 0, spans[:, 1], -1).astype(np.int64)
     fault = None
