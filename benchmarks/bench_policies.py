@@ -15,7 +15,7 @@ from forebandit import state
 from forebandit.arrays import Floats
 
 Round = Callable[[Any, list[float]], None]
-SIZES = [(2, 1), (10, 16), (100, 16), (1000, 16), (10, 64), (10, 256), (100, 256)]
+SIZES = [(2, 1), (10, 16), (100, 16), (1000, 16), (10, 64), (10, 256), (100, 256), (1000, 256)]
 
 
 def problem(rounds: int, arms: int, width: int) -> tuple[Floats, list[list[float]]]:
@@ -88,6 +88,7 @@ def widths() -> Iterator[Row]:
     ]:
         for arms, width in SIZES:
             contexts, rewards = problem(10_000, arms, width)
+            microseconds(ours(kind(arms)), contexts[:3], rewards)  # load the compiled code
             times = microseconds(ours(kind(arms, seed=0)), contexts, rewards)
             theirs = microseconds(peer(arms, width), contexts[:600], rewards).mean()
             case = f"{kind.__name__}, K={arms}, d={width}"
@@ -180,7 +181,13 @@ def batches() -> Iterator[Row]:
         time = 1e3 * seconds(
             lambda log=(contexts, arms, rewards): fb.LinearUCB(10).learn_many(*log)
         )
-        yield Row(f"learn_many, {case}", "ms", time, "MABWiser", theirs, 1)
+        yield Row(f"learn_many, {case}, untrained", "ms", time, "MABWiser fit", theirs, 1)
+        more = (
+            partial(policy.learn_many, contexts, arms, rewards),
+            partial(other.partial_fit, arms, rewards, contexts),
+        )
+        time, theirs = (1e3 * seconds(learn) for learn in more)
+        yield Row(f"learn_many, {case}, trained", "ms", time, "MABWiser partial_fit", theirs, 1)
 
 
 def run() -> Iterator[Row]:

@@ -94,8 +94,9 @@ def _numbers(x: Any, what: str) -> Floats:
             "For categories, pass dicts or a data frame, with text in the same field each time"
         )
     values = values.astype(np.float64, order="C", copy=False)
-    if values.size and not (values.max() <= MAX_MAGNITUDE and values.min() >= -MAX_MAGNITUDE):
-        place = np.argwhere(~(np.abs(np.atleast_1d(values)) <= MAX_MAGNITUDE))[0]
+    if np.vdot(values, values) < MAX_MAGNITUDE**2:  # one quick pass clears nearly every table
+        return values
+    for place in np.argwhere(~(np.abs(np.atleast_1d(values)) <= MAX_MAGNITUDE))[:1]:
         raise InputError(
             f"{what} holds {np.atleast_1d(values)[tuple(place)]} at {place.tolist()}; values must "
             f"be finite and within ±{MAX_MAGNITUDE:g}, so fill in or drop that one"

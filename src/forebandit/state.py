@@ -17,7 +17,7 @@ import numpy as np
 
 from forebandit.errors import ForebanditError, InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_UNPACKED_BYTES = 8 << 30
 _MANIFEST = "forebandit.json"
 _PACKAGES = {"models", "policies", "forecast", "query", "agent", "vm", "contexts"}

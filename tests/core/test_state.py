@@ -42,13 +42,28 @@ def play(policy, rounds):
     return policy
 
 
-def write_fixtures():
-    """For a new kind or format only. Released fixtures are never rewritten."""
-    expected = {}
-    for name, make in KINDS.items():
-        fb.save(policy := play(make(), 20), FIXTURES / f"v{state.FORMAT_VERSION}-{name}.fb")
-        expected[name] = [policy.estimate(context(1)).mean.tolist(), policy.choose(context(1)).arm]
-    (FIXTURES / f"v{state.FORMAT_VERSION}.json").write_text(json.dumps(expected, indent=1) + "\n")
+def wide_contexts():
+    return np.sin(np.arange(60 * 50).reshape(60, 50) ** 2)
+
+
+def write_wide_fixture():
+    """For a new format only. Released fixtures are never rewritten."""
+    policy, path = fb.LinearThompson(100, seed=0), FIXTURES / f"v{state.FORMAT_VERSION}-wide.fb"
+    policy.learn_many(wide_contexts(), np.arange(60) % 3, wide_contexts()[:, 0])
+    fb.save(policy, path)
+    chances = policy.probabilities(-wide_contexts()[:6], [0, 1, 2])[:, :3]
+    path.with_suffix(".json").write_text(json.dumps(chances.tolist()) + "\n")
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_wide_policy_of_each_format_chooses_as_it_did(version):
+    policy = fb.load(FIXTURES / f"v{version}-wide.fb")
+    chances = json.loads((FIXTURES / f"v{version}-wide.json").read_text())
+    found = policy.probabilities(-wide_contexts()[:6], [0, 1, 2])[:, :3]
+    np.testing.assert_allclose(found, chances, atol=1e-6)
+    policy.add_arm("new")
+    policy.learn_many(wide_contexts(), ["new"] * 60, np.full(60, 2.0))
+    assert state.loads(state.dumps(policy)).choose(wide_contexts()[0], [0, "new"]).arm == "new"
 
 
 @pytest.mark.parametrize("name", KINDS)
@@ -95,8 +110,8 @@ def test_bad_files_get_a_clear_error(tmp_path):
         path.write_bytes(content)
         with pytest.raises(fb.InputError, match="damaged, cut short or not written by"):
             fb.load(path)
-    with pytest.raises(fb.InputError, match=r"version 2 .* upgrade"):
-        fb.load(zipped(path, version=2, root=None))
+    with pytest.raises(fb.InputError, match=r"version 3 .* upgrade"):
+        fb.load(zipped(path, version=3, root=None))
     with pytest.raises(fb.InputError, match="import the module"):
         fb.load(zipped(path, version=1, root={"object": ["os.system", {}]}))
     with pytest.raises(fb.InputError, match="cannot read"):

@@ -4,8 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import forebandit as fb
+from forebandit import state
 from forebandit.models import frame as slot
-from forebandit.models.linear_rounds import INTERCEPT_PRIOR
+from forebandit.models import linear
+from forebandit.models.linear_scoring import INTERCEPT_PRIOR
 
 
 @given(st.integers(5, 300), st.integers(1, 11), st.integers(0, 1000))
@@ -42,3 +44,79 @@ def test_intervals_cover_the_truth():
             np.abs(found.mean[:, 0] - 7 - contexts[:20] @ weights) < 1.96 * found.std[:, 0]
         )
     assert 0.91 < np.mean(covered) < 0.99
+
+
+def awkward_log(rounds, width, seed):
+    """With a constant, a repeated and a heavy-tailed feature, a noisy arm and wild rewards."""
+    rng = np.random.default_rng(seed)
+    contexts, arms = (
+        rng.normal(size=(rounds, width)),
+        rng.choice(4, rounds, p=[0.6, 0.3, 0.09, 0.01]),
+    )
+    rewards = contexts[:, 3] * arms + rng.normal(size=rounds) * (1 + 3 * (arms == 2))
+    contexts[:, 0], contexts[:, 1], contexts[:, 2] = (
+        5.0,
+        contexts[:, 3],
+        rng.standard_cauchy(rounds),
+    )
+    rewards[4500::1700] = 1e4
+    return contexts, arms, rewards
+
+
+@pytest.mark.parametrize(("rounds", "width"), [(700, 4), (4096, 9), (9000, 5), (6000, 60)])
+@pytest.mark.parametrize("half_life", [None, 3000])
+def test_a_log_teaches_what_its_rows_do_one_by_one(rounds, width, half_life, monkeypatch):
+    log = awkward_log(rounds, width, seed=rounds)
+    one, many = (fb.LinearThompson(4, half_life=half_life) for _ in range(2))
+    many.learn_many(*log)
+    monkeypatch.setattr(linear, "_worth_summing", lambda width: np.inf)
+    for x, arm, reward in zip(*log, strict=True):
+        one.learn_one(x, arm, reward)
+    found, wanted = (policy.estimate_many(log[0][:50]) for policy in (many, one))
+    np.testing.assert_allclose([found.mean, found.std], [wanted.mean, wanted.std], atol=1e-6)
+    kept = [slot.GAIN, slot.SURPRISE, slot.PLAYS]
+    np.testing.assert_allclose(many._model.tallies[:, kept], one._model.tallies[:, kept], 1e-6)
+    assert many.observations == rounds
+
+
+def wide_policy(start=120, **options):
+    """Its contexts are correlated, and have `start` features at first and 120 in the end."""
+    rng = np.random.default_rng(start)
+    contexts = rng.normal(size=(6000, 30)) @ rng.normal(size=(30, 120))
+    contexts[:4500, start:], arms = 0.0, rng.integers(20, size=6000)
+    rewards = contexts[:, 0] * (arms % 3) + rng.normal(0, 5, 6000)
+    policy = fb.LinearThompson(20, seed=0, **options)
+    policy.learn_many(contexts[:4500, :start], arms[:4500], rewards[:4500])
+    policy._model.widen(120)
+    policy.encoder.width = 120
+    policy.learn_many(contexts[4500:], arms[4500:], rewards[4500:])
+    return policy, contexts[-300:]
+
+
+@pytest.mark.parametrize("start", [120, 100, 40])
+def test_the_variances_that_wide_choices_rest_on_are_unbiased(start):
+    policy, contexts = wide_policy(start)
+    skimmed, exact = policy._model.skim_many(contexts), policy.estimate_many(contexts)
+    np.testing.assert_allclose(skimmed[:, 0], exact.mean, atol=1e-9)
+    ratios = (skimmed[:, 1] / exact.std) ** 2
+    assert ratios.mean() == pytest.approx(1, abs=0.12)
+    assert ratios.std() == pytest.approx(np.sqrt(2 / 8), abs=0.1)  # χ² with 8 degrees of freedom
+
+
+@pytest.mark.parametrize("options", [{"exploration": 1.0}, {"half_life": 1e5}])
+def test_the_textbook_rule_and_forgetting_use_exact_variances(options):
+    policy, contexts = wide_policy(**options)
+    np.testing.assert_array_equal(
+        policy._model.skim_many(contexts)[:, 1], policy.estimate_many(contexts).std
+    )
+
+
+def test_wide_choices_agree_across_calls_files_and_arm_changes():
+    policy, contexts = wide_policy()
+    policy.add_arm("new")
+    policy.remove_arm(3)
+    twin = state.loads(state.dumps(policy))
+    stated, together = twin.probabilities(contexts), twin.choose_many(contexts)
+    singly = [policy.choose(x) for x in contexts]
+    assert [choice.arm for choice in singly] == together.arms
+    np.testing.assert_array_equal([choice.probabilities for choice in singly], stated)

@@ -2,12 +2,14 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from forebandit.arrays import Floats, Ints
+from forebandit.contexts import MAX_MAGNITUDE
 from forebandit.models import frame as slot
 from forebandit.models.robust import Screening, feature_scales, screen
 from forebandit.state import shaped
@@ -105,11 +107,21 @@ class Model(ABC):
     def _is_sound(self) -> bool:
         return shaped(self.belief, 2, self.belief.shape[1]) and shaped(self.scales, 3)
 
+    def skim(self, x: bytes) -> bool:
+        """`score` for a choice, which can do with estimated stds where exact ones are slow."""
+        return self.score(x)
+
     def score_many(self, contexts: Floats) -> Floats:
         """A belief for each row."""
+        return self._each(self.score, contexts)
+
+    def skim_many(self, contexts: Floats) -> Floats:
+        return self._each(self.skim, contexts)
+
+    def _each(self, score: Callable[[bytes], bool], contexts: Floats) -> Floats:
         beliefs = np.empty((len(contexts), *self.belief.shape))
         for x, belief in zip(contexts, beliefs, strict=True):
-            self.score(x.tobytes())
+            score(x.tobytes())
             belief[:] = self.belief
         return beliefs
 
@@ -284,9 +296,10 @@ class TunedModel(Model):
             table[:, slot.STRAIN] = 0.0
         rewards, first = found.rewards[found.keep][together], arms[together][0]
         level, unit = rewards[0], found.apart.max() or 1.0
-        if np.ptp(rewards) > 1.0 / slot.LIMIT:
+        if np.ptp(rewards) > 1.0 / MAX_MAGNITUDE:
             level, unit = rewards.mean(), rewards.std()
-            level += unit * self._tune(contexts[together], arms[together], (rewards - level) / unit)
+            contexts = contexts if together.all() else contexts[together]
+            level += unit * self._tune(contexts, arms[together], (rewards - level) / unit)
         self._usual[: slot.REACH + 1] = level, unit, found.centre[first], found.reach[first]
         self.scales[:] = unit * math.sqrt(frame[slot.RIDGE]), unit, found.rewards[found.keep].max()
 

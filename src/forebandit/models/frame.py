@@ -8,7 +8,8 @@ import math
 
 import numpy as np
 
-from forebandit.arrays import Floats
+from forebandit.arrays import Floats, Ints
+from forebandit.contexts import MAX_MAGNITUDE
 from forebandit.jit import inner, lean
 
 SEEN = 0  # rewards recorded
@@ -29,7 +30,6 @@ TALLIES = 11
 CENTRE, INVERSE_SCALE, RELEVANCE, STRAIN = range(4)
 FEATURE_SLOTS = 4
 
-LIMIT = 1e100
 _FAR = 100.0  # scales from the centre; a feature that keeps landing here has changed its units
 STRAINED = 16.0  # far landings, less near ones, that show it
 _ROUNDS_TO_SEE_A_CHANGE = 512
@@ -44,13 +44,13 @@ def features(frame: Floats) -> Floats:
 def in_range(x: Floats) -> bool:
     faults = 0
     for i in range(len(x)):
-        faults += not abs(x[i]) <= LIMIT
+        faults += not abs(x[i]) <= MAX_MAGNITUDE
     return faults == 0
 
 
 @inner
-def rescale(frame: Floats, x: Floats, z: Floats) -> None:
-    """z = the context as the model sees it."""
+def rescale(frame: Floats, x: Floats, z: Floats) -> bool:
+    """z = the context as the model sees it. True if a feature lay past the knee."""
     n, knee, beyond = len(x), frame[KNEE], 0
     centre, inverse = frame[SLOTS + CENTRE * n :], frame[SLOTS + INVERSE_SCALE * n :]
     relevance = frame[SLOTS + RELEVANCE * n :]
@@ -62,6 +62,7 @@ def rescale(frame: Floats, x: Floats, z: Floats) -> None:
         excess = abs(x[i] - centre[i]) * inverse[i] - knee
         if excess > 0.0:
             z[i] = math.copysign(knee + math.log1p(min(excess, _FAR)), z[i]) * relevance[i]
+    return beyond > 0
 
 
 def rescale_slopes(frame: Floats, x: Floats) -> Floats:
@@ -83,13 +84,17 @@ def record(
     n = len(x)
     centre, inverse = frame[SLOTS + CENTRE * n :], frame[SLOTS + INVERSE_SCALE * n :]
     strain = frame[SLOTS + STRAIN * n :]
-    for i in range(len(x)):
-        entry[2 + i] = x[i]
+    kept, notable = entry[2:], 0
+    for i in range(n):  # this loop vectorises, and the next is seldom needed
+        kept[i], offset = x[i], abs(x[i] - centre[i])
+        waking = (inverse[i] == 0.0) & (offset > 0.0)
+        notable += waking | (offset * inverse[i] > _FAR) | (strain[i] > 0.0)
+    for i in range(n if notable else 0):
         offset = abs(x[i] - centre[i])
-        if inverse[i] == 0.0 and offset > 1.0 / LIMIT:
+        if inverse[i] == 0.0 and offset > 1.0 / MAX_MAGNITUDE:
             # It has been constant, so nothing learned so far depends on its scale.
             inverse[i] = 1.0 / offset
-        if offset * inverse[i] > _FAR and frame[KNEE] < LIMIT:
+        if offset * inverse[i] > _FAR and frame[KNEE] < MAX_MAGNITUDE:
             strain[i] += 1.0
             if strain[i] > STRAINED:
                 frame[NEXT_TUNING] = min(frame[NEXT_TUNING], frame[SEEN] + _ROUNDS_TO_SEE_A_CHANGE)
@@ -100,12 +105,14 @@ def record(
 
 
 @inner
-def account(frame: Floats, tally: Floats, error: float, variance: float, noise: float) -> None:
-    """Note that an arm absorbed a reward with this error, whose expected square was `variance`."""
+def account(
+    frame: Floats, tally: Floats, error: float, variance: float, noise: float, rounds: int
+) -> None:
+    """Note that an arm absorbed rounds with this error, whose expected square was `variance`."""
     tally[STAMP] = frame[SEEN]
     tally[GAIN] += math.log(variance / noise)
-    tally[ABSORBED] = min(tally[ABSORBED] + 1.0, 256.0)
-    tally[SURPRISE] += (error**2 / variance - tally[SURPRISE]) / (tally[ABSORBED] + 1.0)
+    tally[ABSORBED] = min(tally[ABSORBED] + rounds, 256.0 if frame[FADING] else math.inf)
+    tally[SURPRISE] += (error**2 / variance - rounds * tally[SURPRISE]) / (tally[ABSORBED] + 1.0)
 
 
 @inner
@@ -114,6 +121,17 @@ def retained(frame: Floats, since: float) -> float:
     if frame[FADING] == 0.0:
         return 1.0
     return math.exp(max(frame[FADING] * (since - frame[SEEN]), -40.0))
+
+
+@lean
+def record_rows(
+    frame: Floats, tallies: Floats, history: Floats, contexts: Floats, arms: Ints, rewards: Floats
+) -> int:
+    """`record` each row until one needs a review. Returns how many did not."""
+    for i in range(len(arms)):
+        if not record(frame, tallies, history, contexts[i], arms[i], rewards[i]):
+            return i
+    return len(arms)
 
 
 @lean

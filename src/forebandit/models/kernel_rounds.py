@@ -125,7 +125,7 @@ def update(
         z[0], similar[0, arm], prior, frame[slot.RIDGE], value, work,
     )  # fmt: skip
     tallies[arm, POINTS] = n
-    account(frame, tallies[arm], error, variance, frame[slot.RIDGE])
+    account(frame, tallies[arm], error, variance, frame[slot.RIDGE], 1)
     return n
 
 

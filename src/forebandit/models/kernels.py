@@ -25,7 +25,13 @@ def measure(z: Floats, points: Floats, n: int, squares: Floats, dots: Floats) ->
     """Squared distances and inner products from z to the first n columns of `points`."""
     for j in range(n):
         squares[j] = dots[j] = 0.0
-    for i in range(len(z)):
+    for i in range(0, len(z) - 3, 4):  # four features a pass, or storing the sums is most of it
+        p, q, r, s, four = z[i], z[i + 1], z[i + 2], z[i + 3], points[i:]
+        for j in range(n):
+            a, b, c, d = four[0, j], four[1, j], four[2, j], four[3, j]
+            squares[j] += (a - p) ** 2 + (b - q) ** 2 + (c - r) ** 2 + (d - s) ** 2
+            dots[j] += a * p + b * q + c * r + d * s
+    for i in range(len(z) - len(z) % 4, len(z)):
         coordinates, zi = points[i], z[i]
         for j in range(n):
             squares[j] += (coordinates[j] - zi) ** 2

@@ -16,11 +16,16 @@ def _median(values: Floats) -> Floats:
     return np.partition(values, middle)[..., middle]
 
 
-def _large(distances: Floats) -> Floats:
-    """For each row, about the 90th percentile of the distances that are not zero."""
-    moved = np.count_nonzero(distances, axis=1)
-    rank = np.where(moved > 2, moved // 10 + 2, 1)
-    return np.asarray(np.sort(distances)[np.arange(len(moved)), -rank])
+def _large(distances: Floats) -> tuple[Floats, Ints]:
+    """For each row, about the 90th percentile of the distances that are not zero, and their count.
+
+    It reorders the rows.
+    """
+    moved = np.array([np.count_nonzero(row > 0.0) for row in distances], np.int64)
+    places = distances.shape[1] - np.where(moved > 2, moved // 10 + 2, 1)
+    for row, place in zip(distances, places.tolist(), strict=True):
+        row.partition(place)
+    return distances[np.arange(len(moved)), places], moved
 
 
 def feature_scales(contexts: Floats) -> tuple[Floats, Floats]:
@@ -30,9 +35,11 @@ def feature_scales(contexts: Floats) -> tuple[Floats, Floats]:
     """
     features = contexts.T.copy()
     centre = _median(features)
-    distances = np.abs(features - centre[:, None])
-    capped = np.minimum(distances, 3.0 * _large(distances)[:, None])
-    scale = np.sqrt(np.vecdot(capped, capped) / np.count_nonzero(distances, axis=1).clip(1))
+    features -= centre[:, None]
+    distances = np.abs(features, out=features)
+    large, moved = _large(distances)
+    capped = np.minimum(distances, 3.0 * large[:, None], out=distances)
+    scale = np.sqrt(np.vecdot(capped, capped) / moved.clip(1))
     return centre, np.divide(1.0, scale, out=np.zeros_like(scale), where=scale > _TINY)
 
 
@@ -87,7 +94,7 @@ def _reach(arms: Ints, distances: Floats) -> float:
 
     They do when they are 3% of the rounds, or favour one arm beyond chance, as a jackpot does.
     """
-    reach = 4.0 * float(_large(distances[None])[0])
+    reach = 4.0 * float(_large(distances[None].copy())[0][0])
     while (suspects := distances > reach).sum() >= 3:
         hits = np.bincount(arms[suspects])
         arm, total = hits.argmax(), int(hits.sum())

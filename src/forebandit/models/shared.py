@@ -58,8 +58,12 @@ class SharedModel(Model):
         return np.hstack([ones, features]) if self._products else ones
 
     def score(self, x: bytes) -> bool:
-        if not self._own.score(x):
-            return False
+        return self._own.score(x) and self._add_common(x)
+
+    def skim(self, x: bytes) -> bool:
+        return self._own.skim(x) and self._add_common(x)
+
+    def _add_common(self, x: bytes) -> bool:
         common = self._common.score_many(self._joint(np.frombuffer(x)[None], self._features)[:, 0])
         self.belief[0] = self._own.belief[0] + common[:, 0, 0]
         self.belief[1] = np.hypot(self._own.belief[1], common[:, 1, 0])

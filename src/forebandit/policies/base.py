@@ -137,6 +137,18 @@ class Policy(ABC):
                 f"there is no arm {arm!r:.60}; {hint}the arms are {list(self.arms)!r:.200}"
             ) from None
 
+    def _index_all(self, arms: Any) -> Ints:
+        whole_numbers = type(arms) is np.ndarray and arms.dtype.kind in "iu" and arms.ndim == 1
+        if whole_numbers and 0 <= arms.min(initial=0) <= arms.max(initial=0) < len(arms):
+            used = np.flatnonzero(counts := np.bincount(arms := arms.astype(np.int64)))
+            counts[used] = self._index_all(used.tolist())  # each name is looked up once
+            return np.asarray(counts[arms])
+        names = arms.tolist() if isinstance(arms, np.ndarray) else list(arms)
+        try:
+            return np.fromiter(map(self._indices.__getitem__, names), np.int64, len(names))
+        except (KeyError, TypeError):
+            return np.array([self._index(name) for name in names])
+
     def _excluded(self, eligible: Iterable[Arm]) -> Mask:
         if isinstance(eligible, str) or not isinstance(eligible, Iterable):
             raise InputError(f"eligible must be a list of arms; got {eligible!r:.60}")
@@ -159,25 +171,25 @@ class Policy(ABC):
         self._drawn += len(left)
         return np.concatenate([left, self._draw(count - len(left))])
 
-    def _log(self, contexts: Any, arms: Any, rewards: Any, chances: Any) -> tuple[Ints, Floats]:
-        """A log's arms as indices and its rewards as floats, all checked."""
+    def _log(
+        self, contexts: Any, arms: Any, rewards: Any, chances: Any
+    ) -> tuple[Any, Ints, Floats]:
+        """A log's contexts, its arms as indices and its rewards as floats, those two checked."""
+        if contexts is None and isinstance(arms, Sized):
+            contexts = [None] * len(arms)
         columns = {"contexts": contexts, "arms": arms, "rewards": rewards}
         columns |= {} if chances is None else {"probabilities": chances}
         sizes = {k: len(v) if isinstance(v, Sized) else None for k, v in columns.items()}
         if len(set(sizes.values())) > 1 or sizes["arms"] is None:
             raise InputError(f"a log needs lists of one length; the lengths are {sizes}")
-        names = arms.tolist() if isinstance(arms, np.ndarray) else list(arms)
-        try:
-            indices = np.fromiter(map(self._indices.__getitem__, names), np.int64, len(names))
-        except (KeyError, TypeError):
-            indices = np.array([self._index(name) for name in names])
+        indices = self._index_all(arms)
         values, (low, high) = np.asarray(rewards), self._reward_range
         numeric = values.dtype.kind in "biuf" and values.ndim == 1 and not has_mask(rewards)
         if numeric:
             values = values.astype(np.float64)  # in a narrower type the limits would be infinite
         if not (numeric and ((values >= low) & (values <= high)).all()):
             values = np.array([self.check_reward(reward) for reward in rewards], np.float64)
-        return indices, values
+        return contexts, indices, values
 
 
 def logged_chances(probabilities: Any) -> list[float]:

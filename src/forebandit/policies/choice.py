@@ -39,12 +39,12 @@ class Choice:
 
     __slots__ = ("_context", "_evidence", "_odds", "arm", "index")
 
-    def __init__(self, arm: Arm, index: int, context: Any, evidence: bytes, odds: Odds) -> None:
-        self.arm = arm
-        self.index = index
-        self._context = context
-        self._evidence = evidence
-        self._odds = odds
+    # Policies fill these in one by one: an __init__ would be a twentieth of a small round.
+    arm: Arm
+    index: int
+    _context: Any
+    _evidence: bytes
+    _odds: Odds
 
     @property
     def probabilities(self) -> Floats:
@@ -85,10 +85,12 @@ class Choices:
         return len(self.indices)
 
     def __getitem__(self, row: int) -> Choice:
-        index, context = int(self.indices[row]), self._contexts[row]
-        if isinstance(context, np.ndarray):
-            context = context.tobytes()
-        return Choice(self._names[index], index, context, self._evidence[row].tobytes(), self._odds)
+        choice, context = Choice(), self._contexts[row]
+        choice.index = int(self.indices[row])
+        choice.arm, choice._odds = self._names[choice.index], self._odds
+        choice._context = context.tobytes() if isinstance(context, np.ndarray) else context
+        choice._evidence = self._evidence[row].tobytes()
+        return choice
 
     def __iter__(self) -> Iterator[Choice]:
         return (self[row] for row in range(len(self)))

@@ -71,7 +71,7 @@ class CustomPolicy(Policy):
         self.learn_many([x], [arm], [reward], None if probability is None else [probability])
 
     def learn_many(self, contexts: Any, arms: Any, rewards: Any, probabilities: Any = None) -> None:
-        indices, values = self._log(contexts, arms, rewards, probabilities)
+        contexts, indices, values = self._log(contexts, arms, rewards, probabilities)
         chances = logged_chances(probabilities)
         for row, x in enumerate(self.encoder.learn_many(contexts)):
             self.update(x, int(indices[row]), float(values[row]), chances[row] if chances else None)

@@ -141,7 +141,7 @@ class Exp4(ExponentialWeights):
         ledger[-self._count :] += loss * advice[:, arms_then.index(arm)]
 
     def learn_many(self, contexts: Any, arms: Any, rewards: Any, probabilities: Any = None) -> None:
-        values = self._log(contexts, arms, rewards, probabilities)[1]
+        values = self._log(contexts, arms, rewards, probabilities)[2]
         for expert in self._experts if len(values) else ():
             if isinstance(expert, Policy):  # its range may be narrower, and no row may fail midway
                 expert.check_reward(values.min())

@@ -129,11 +129,13 @@ class ExponentialWeights(Policy):
 
     def choose(self, x: Any = None, eligible: Iterable[Arm] | None = None) -> Choice:
         excluded = None if eligible is None else self._excluded(eligible)
-        reading = self._read(x) if self._reads_contexts else None
+        choice, reading = Choice(), self._read(x) if self._reads_contexts else None
         start = self._drawn if self._drawn <= self._last_start else self._refill()
-        index = self._sample(reading, excluded, self._draws, start)
+        choice.index = self._sample(reading, excluded, self._draws, start)
+        choice.arm, choice._context = self.arms[choice.index], reading
+        choice._evidence, choice._odds = self._chances.tobytes(), RECORDED
         self._drawn = start + 1
-        return Choice(self.arms[index], index, reading, self._chances.tobytes(), RECORDED)
+        return choice
 
     def _readings(self, contexts: Any) -> list[Any]:
         if hasattr(contexts, "columns"):
@@ -182,7 +184,7 @@ class ExponentialWeights(Policy):
 
     def learn_many(self, contexts: Any, arms: Any, rewards: Any, probabilities: Any = None) -> None:
         """Without `probabilities`, an arm's share of the plays so far stands in for them."""
-        indices, values = self._log(contexts, arms, rewards, probabilities)
+        contexts, indices, values = self._log(contexts, arms, rewards, probabilities)
         readings = self._readings(contexts)
         chances = logged_chances(probabilities)
         self._check_room(readings)

@@ -1,6 +1,7 @@
 """Policies for rewards that are linear in the context."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 from forebandit.models import LinearModel
@@ -29,7 +30,8 @@ class LinearPolicy(ModelPolicy):
         half_life: float | None = None,
         seed: int | None = None,
     ) -> None:
-        super().__init__(arms, LinearModel, exploration, arm_features, half_life, seed)
+        model = partial(LinearModel, skimming=exploration is None)
+        super().__init__(arms, model, exploration, arm_features, half_life, seed)
 
 
 @saved("policies.LinearThompson")

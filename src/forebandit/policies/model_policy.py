@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from forebandit.arrays import Floats, Ints, Mask
-from forebandit.contexts import Encoder
+from forebandit.contexts import MAX_MAGNITUDE, Encoder
 from forebandit.errors import InputError, finite
 from forebandit.models import Estimate, Gradient, Model, Outlook, SharedModel
 from forebandit.models.base import TunedModel
@@ -20,6 +20,7 @@ from forebandit.state import shaped
 
 _ARRAY, _FLOAT = np.ndarray, np.dtype(np.float64)
 _ODDS = LargestDraw()
+_LEAST = -MAX_MAGNITUDE
 _WIDEN = 0.7
 
 
@@ -80,8 +81,8 @@ class ModelPolicy(Policy):
         model = self._model
         # A plain vector is checked by the compiled code that scores it.
         plain = type(x) is _ARRAY and x.dtype is _FLOAT and x.ndim == 1 and model.width
-        if not (plain and model.score(context := x.tobytes())):
-            model.score(context := self._admit(x))
+        if not (plain and model.skim(context := x.tobytes())):
+            model.skim(context := self._admit(x))
         return self._pick(model.belief, self._rule, context, excluded)
 
     def choose_from(
@@ -114,8 +115,11 @@ class ModelPolicy(Policy):
         if start > self._last_start:
             start = self._refill()
         self._drawn = start + self._draws_a_choice
-        index = rules.pick(belief, rule, model.scales, model.tallies, self._draws, start)
-        return Choice(self.arms[index], index, context, belief.tobytes(), _ODDS)
+        choice = Choice()
+        choice.index = rules.pick(belief, rule, model.scales, model.tallies, self._draws, start)
+        choice.arm, choice._context = self.arms[choice.index], context
+        choice._evidence, choice._odds = belief.tobytes(), _ODDS
+        return choice
 
     def _pick_rows(self, beliefs: Floats, excluded: Mask | None, draw: bool) -> Ints:
         shape, indices = (len(beliefs), self._draws_a_choice), np.empty(len(beliefs), np.int64)
@@ -133,13 +137,14 @@ class ModelPolicy(Policy):
     def choose_many(self, contexts: Any, eligible: Iterable[Arm] | None = None) -> Choices:
         excluded = None if eligible is None else self._excluded(eligible)
         matrix = self._admit_many(contexts).copy()
-        beliefs = self._model.score_many(matrix)
+        beliefs = self._model.skim_many(matrix)
         indices = self._pick_rows(beliefs, excluded, draw=True)
         return Choices(self.arms, indices, matrix, beliefs, _ODDS)
 
     def probabilities(self, contexts: Any, eligible: Iterable[Arm] | None = None) -> Floats:
         excluded = None if eligible is None else self._excluded(eligible)
-        beliefs = self._beliefs(contexts)
+        matrix = self.encoder.encode_many(contexts)
+        beliefs = self._model_for(matrix.shape[1]).skim_many(matrix)
         self._pick_rows(beliefs, excluded, draw=False)
         return _ODDS.many(beliefs)
 
@@ -151,7 +156,8 @@ class ModelPolicy(Policy):
 
     def estimate_many(self, contexts: Any) -> Estimate:
         """`estimate` with a row for each context."""
-        beliefs = self._beliefs(contexts)
+        matrix = self.encoder.encode_many(contexts)
+        beliefs = self._model_for(matrix.shape[1]).score_many(matrix)
         return Estimate(beliefs[:, 0], beliefs[:, 1])
 
     def outlook(self, samples: Floats) -> Outlook:
@@ -180,7 +186,7 @@ class ModelPolicy(Policy):
     def learn(self, choice: Choice, reward: float, context: Any = None) -> None:
         if type(choice) is not Choice:
             raise not_a_choice(choice)
-        if type(reward) is not float or not -1e100 <= reward <= 1e100:
+        if type(reward) is not float or not _LEAST <= reward <= MAX_MAGNITUDE:
             reward = self.check_reward(reward)
         index, x, model = self._indices.get(choice.arm), choice._context, self._model
         if index is None:
@@ -199,7 +205,7 @@ class ModelPolicy(Policy):
         self._model.learn(self._admit(x), index, reward)
 
     def learn_many(self, contexts: Any, arms: Any, rewards: Any, probabilities: Any = None) -> None:
-        indices, values = self._log(contexts, arms, rewards, probabilities)
+        contexts, indices, values = self._log(contexts, arms, rewards, probabilities)
         self._model.learn_many(self._admit_many(contexts), indices, values)
 
     def _admit(self, x: Any) -> bytes:
@@ -220,10 +226,6 @@ class ModelPolicy(Policy):
                 vars(self.encoder).update(before)
                 raise
         return encoded
-
-    def _beliefs(self, contexts: Any) -> Floats:
-        matrix = self.encoder.encode_many(contexts)
-        return self._model_for(matrix.shape[1]).score_many(matrix)
 
     def _model_for(self, width: int) -> Model:
         """The model, or before the first context a copy, so that looking fixes no width."""
