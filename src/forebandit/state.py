@@ -187,7 +187,9 @@ def dumps(target: object) -> bytes:
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         with archive.open(_MANIFEST, "w") as member:
             member.write(json.dumps(manifest, allow_nan=False).encode())
-        for number, array in enumerate(writer.arrays):
+        for number, array in enumerate(writer.arrays):  # dense floats hardly shrink, and slowly
+            dense = array.dtype == np.float64 and np.count_nonzero(array) > array.size / 2
+            archive.compression = zipfile.ZIP_STORED if dense else zipfile.ZIP_DEFLATED
             with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
     return buffer.getvalue()
