@@ -140,8 +140,8 @@ def test_a_given_kernel_gains_no_trend_from_huge_contexts():
 
 @pytest.mark.parametrize("kind", [fb.LinearUCB, fb.KernelUCB, fb.Exp3])
 def test_a_log_may_have_no_contexts_and_arms_in_any_integer_array(kind):
-    policy, arms = kind([7, 2, 30], seed=0), np.tile(np.uint8([2, 30, 7, 2]), 20)
+    policy, arms = kind([7, 2, 30], seed=0), np.tile(np.uint8([2, 30, 7, 2]), 60)
     policy.learn_many(None, arms, 1.0 * (arms == 30))
     assert policy.estimate(None).mean.argmax() == 2
     with pytest.raises(fb.InputError, match="there is no arm 3;"):
-        policy.learn_many(None, np.r_[arms, 3], np.zeros(81))
+        policy.learn_many(None, np.r_[arms, 3], np.zeros(241))

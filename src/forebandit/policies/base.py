@@ -139,7 +139,7 @@ class Policy(ABC):
 
     def _index_all(self, arms: Any) -> Ints:
         whole_numbers = type(arms) is np.ndarray and arms.dtype.kind in "iu" and arms.ndim == 1
-        if whole_numbers and 0 <= arms.min(initial=0) <= arms.max(initial=0) < len(arms):
+        if whole_numbers and len(arms) > 200 and 0 <= arms.min() <= arms.max() < len(arms):
             used = np.flatnonzero(counts := np.bincount(arms := arms.astype(np.int64)))
             counts[used] = self._index_all(used.tolist())  # each name is looked up once
             return np.asarray(counts[arms])
