@@ -43,7 +43,7 @@ def round_times(
     """Microseconds of each round. Several agents take turns, and each plays every round."""
     arms = options.pop("arms", range(costs.shape[1]))
     places, times = {arm: i for i, arm in enumerate(arms)}, np.empty((len(contexts), agents))
-    options |= {"expert": lambda request: contexts[request.step], "budget": fb.Budget(share=0.1)}
+    options = {"expert": lambda request: contexts[request.step], "budget": "10%"} | options
     players = [fb.Agent(arms, seed=seed, **options) for seed in range(agents)]
     for step, x in enumerate(contexts):
         for turn, agent in enumerate(players):
@@ -83,6 +83,7 @@ def speed() -> Iterator[Row]:
     variants: dict[str, dict[str, Any]] = {
         "the VM prior": {"prior": CostModel(C4, 1.3)},
         "guards": {"guards": fb.Guards(None, 0.05, 2, None, NAMES[3], 1.0)},
+        "a noisy expert": {"expert": fb.SimulatedExpert(loads, 1.0, 0)},
         "the context known": {"known": True},
     }
     for name, options in variants.items():

@@ -1,18 +1,62 @@
 """What an expert's answers have been found to mean."""
 
+import math
 from collections import deque
 
 import numpy as np
 
 from forebandit.arrays import Floats
-from forebandit.state import saved
+from forebandit.jit import inner, lean
+from forebandit.state import saved, shaped
 
 _KEEP = 0.98  # per checked answer, so that an expert who changes is noticed
 _UNWEIGHED = 50
 _WILD = 5.0  # news of this many times the typical size counts half
-# The terms that may predict the forecast's error, and the sets of them that are fitted.
+# The terms that may predict the forecast's error. The first one, two or three are fitted.
 _NEWS, _ONE, _LEVEL, _ERROR = range(4)
-_FITTED = ([_NEWS], [_NEWS, _ONE], [_NEWS, _ONE, _LEVEL])
+_RIDGE = 1 + 1e-9
+
+
+@inner
+def _regress(gram: Floats, size: int) -> tuple[float, float, float]:
+    """The weights of the first `size` terms, by elimination."""
+    first = _RIDGE * gram[_NEWS, _NEWS] + 1e-300
+    one_on_news, level_on_news = gram[_ONE, _NEWS] / first, gram[_LEVEL, _NEWS] / first
+    news = gram[_ERROR, _NEWS] / first
+    one = level = 0.0
+    if size > 1:
+        second = _RIDGE * gram[_ONE, _ONE] - one_on_news * gram[_ONE, _NEWS]
+        shared = gram[_LEVEL, _ONE] - level_on_news * gram[_ONE, _NEWS]
+        one = (gram[_ERROR, _ONE] - news * gram[_ONE, _NEWS]) / max(second, 1e-300)
+        if size > 2:
+            level_on_one = shared / max(second, 1e-300)
+            third = _RIDGE * gram[_LEVEL, _LEVEL] - level_on_news * gram[_LEVEL, _NEWS]
+            level = gram[_ERROR, _LEVEL] - news * gram[_LEVEL, _NEWS] - one * shared
+            level /= max(third - level_on_one * shared, 1e-300)
+            one -= level_on_one * level
+    return news - one_on_news * one - level_on_news * level, one, level
+
+
+@lean
+def _choose_readings(moments: Floats, count: float, weights: Floats, unexplained: Floats) -> None:
+    for column in range(len(moments)):
+        gram, least = moments[column], math.inf
+        for reading in range(5):
+            size = max(reading - 1, 0)
+            if size and count <= size + 1.5:
+                break
+            fitted = _regress(gram, size) if size else (1.0 - reading, 0.0, 0.0)
+            residual, left = (fitted[0], fitted[1], fitted[2], -1.0), 0.0
+            for row in range(4):
+                for other in range(4):
+                    left += residual[row] * gram[row, other] * residual[other]
+            left = max(left, 0.0) / (gram[_ERROR, _ERROR] + 1e-300)
+            left *= (count + size) / (count - size)  # the error on new answers, not on these
+            criterion = left * count ** (size / count)
+            if criterion < least:
+                least = criterion
+                unexplained[column] = min(left, 1.0)
+                weights[column, 0], weights[column, 1], weights[column, 2] = fitted
 
 
 @saved("agent.Reading")
@@ -76,21 +120,10 @@ class Reading:
         self._moments = _KEEP * self._moments + terms[:, :, None] * terms[:, None, :]
 
     def _fit(self) -> None:
-        moments, count, width = self._moments, self._count, len(self._moments)
-        total = moments[:, _ERROR, _ERROR] + 1e-300
-        readings = [(np.tile([1.0, 0, 0], (width, 1)), 0), (np.zeros((width, 3)), 0)]
-        for terms in _FITTED:
-            if count > len(terms) + 1.5:
-                gram = moments[:, terms][:, :, terms]
-                gram = gram + np.eye(len(terms)) * (1e-9 * gram + 1e-300)
-                weights = np.zeros((width, 3))
-                weights[:, terms] = np.linalg.solve(gram, moments[:, terms, _ERROR:])[..., 0]
-                readings.append((weights, len(terms)))
-        options = np.array([weights for weights, _ in readings])
-        sizes = np.array([[size] for _, size in readings])
-        residual = np.concatenate([options, -np.ones((len(options), width, 1))], axis=2)
-        left = np.maximum(np.einsum("rdi,dij,rdj->rd", residual, moments, residual), 0) / total
-        left *= (count + sizes) / (count - sizes)  # the error on new answers, not on these
-        best = np.argmin(left * count ** (sizes / count), axis=0), np.arange(width)
-        self._weights, self._unexplained = options[best], np.minimum(left[best], 1)
-        self.skill = 1 - float(self._unexplained.mean())
+        width = len(self._moments)
+        self._weights, self._unexplained = np.zeros((width, 3)), np.ones(width)
+        _choose_readings(self._moments, self._count, self._weights, self._unexplained)
+        self.skill = 1 - float(self._unexplained.sum()) / width
+
+    def _is_sound(self) -> bool:
+        return shaped(self._moments, len(self._typical), 4, 4) and type(self._count) is float
