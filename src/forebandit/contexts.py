@@ -128,6 +128,11 @@ class Encoder:
     def categorical(self) -> bool:
         return bool(self._levels)
 
+    @property
+    def levels(self) -> Mapping[Any, Mapping[str, int]]:
+        """For each text field, the column of each of its levels."""
+        return self._levels
+
     def encode(self, x: Any) -> Floats:
         """The vector of one context. Changes nothing."""
         return self._one(x, keep=False)

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Sized
 from numbers import Integral
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -47,6 +47,8 @@ class Policy(ABC):
     Arrays with an entry for each arm are in the order of `arms`. A call that raises has changed
     nothing. Use a policy from one thread at a time; separate policies share nothing.
     """
+
+    reads_contexts: ClassVar[bool] = True
 
     def __init__(self, arms: int | Iterable[Arm], *, seed: int | None = None) -> None:
         self._draws, self._drawn, self._draws_a_choice = np.empty(0), 0, 1

@@ -30,7 +30,7 @@ class Exp3(ExponentialWeights):
     [0.0, 1.0]
     """
 
-    _reads_contexts = False
+    reads_contexts = False
 
     def weights(self, x: Any = None) -> Floats:
         """Each arm's share of the weight."""
@@ -105,7 +105,7 @@ class ContextualExp3(Exp3):
     ['tea', 'ice']
     """
 
-    _reads_contexts = True
+    reads_contexts = True
 
     def _read(self, x: Any) -> Hashable:
         if x is None or type(x) is str or type(x) is int:

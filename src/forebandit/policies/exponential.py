@@ -45,8 +45,6 @@ class ExponentialWeights(Policy):
         seed: Makes the choices repeatable.
     """
 
-    _reads_contexts = True
-
     def __init__(
         self,
         arms: int | Iterable[Arm],
@@ -129,7 +127,7 @@ class ExponentialWeights(Policy):
 
     def choose(self, x: Any = None, eligible: Iterable[Arm] | None = None) -> Choice:
         excluded = None if eligible is None else self._excluded(eligible)
-        choice, reading = Choice(), self._read(x) if self._reads_contexts else None
+        choice, reading = Choice(), self._read(x) if self.reads_contexts else None
         start = self._drawn if self._drawn <= self._last_start else self._refill()
         choice.index = self._sample(reading, excluded, self._draws, start)
         choice.arm, choice._context = self.arms[choice.index], reading
