@@ -100,24 +100,19 @@ class Decision:
         verdict, chances = Verdict(*plan.verdict), self.probabilities.tolist()
         unknown: list[float | None] = [None] * len(chances)
         informed = view is not None and view.informed
-        means = view.mean.tolist() if view and informed else unknown
-        spreads = view.std.tolist() if view and informed else unknown
         sign = -1 if grounds.in_costs else 1
-        others = [index for index, arm in enumerate(grounds.arms) if arm != self.arm]
-        second = max(others, key=lambda i: (chances[i], means[i] or 0), default=None)
+        expected = (sign * view.mean).tolist() if view and informed else unknown
+        spreads = view.std.tolist() if view and informed else unknown
+        ties = [-view.mean] if view and informed else []
+        leaders = (grounds.arms[index] for index in np.lexsort([*ties, -self.probabilities])[:2])
         spread = plan.samples is not None and not grounds.form.discrete
         low, high = band(plan.samples) if plan.samples is not None and spread else (None, None)
         return Explanation(
             arm=self.arm,
             probability=self.probability,
-            runner_up=None if second is None else grounds.arms[second],
+            runner_up=next((arm for arm in leaders if arm != self.arm), None),
             measure="cost" if grounds.in_costs else "reward",
-            arms=[
-                ArmOutlook(arm, None if mean is None else sign * mean, std, chance)
-                for arm, mean, std, chance in zip(
-                    grounds.arms, means, spreads, chances, strict=True
-                )
-            ],
+            arms=list(map(ArmOutlook, grounds.arms, expected, spreads, chances)),
             context=_plain(self.context),
             forecast=_plain(self.forecast),
             low=self._shown(low),

@@ -8,7 +8,7 @@ from forebandit.policies import Arm
 _SHOWN_ARMS = 12
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)  # a frozen one takes several times as long to make, once for each arm
 class ArmOutlook:
     """What was expected of one arm. The figures are None without a reward model, or before data."""
 
@@ -42,7 +42,11 @@ class Explanation:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data, fit for JSON."""
-        arms = [dict(vars(row)) for row in self.arms]
+        arms = [
+            {"arm": row.arm, "expected": row.expected, "uncertainty": row.uncertainty,
+             "probability": row.probability}
+            for row in self.arms
+        ]  # fmt: skip
         return {**vars(self), "arms": arms, "guards": list(self.guards)}
 
     def __str__(self) -> str:
