@@ -65,6 +65,15 @@ def _commands(data: Path, folder: Path) -> Iterator[Row]:
     yield Row("backtest, command, 720 hours, with --report", "s", report, *bare)
     every_type = _command(*month, "--catalogue", catalogue, "--price-column", "On Demand")
     yield Row("backtest, command, 720 hours, the whole EC2 catalogue", "s", every_type, *bare)
+    paper = "reproduce", "--seeds", 2, "--forecaster", "seasonal", "--out", folder / "paper"
+    numbers = (
+        "import forebandit as fb; from forebandit.lab import adversaries, reproduction; "
+        "loads = fb.lab.generated_load(); scale = fb.vm.load_per_vcpu(loads, peak_vcpus=40); "
+        "reproduction.reproduce(loads, scale, forecaster='seasonal', seeds=2); "
+        "list(adversaries.check_bounds())"
+    )
+    script = seconds(lambda: subprocess.run([sys.executable, "-c", numbers], check=True), repeats=1)
+    yield Row("reproduce, 2 seeds", "s", _command(*paper), "a script of its numbers alone", script)
 
 
 def _regrets(data: Path) -> Iterator[Row]:
