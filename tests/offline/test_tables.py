@@ -68,7 +68,7 @@ def test_a_heading_may_begin_as_parquet_does(read):
 def test_json_lines_whose_fields_come_late_and_in_any_order(read):
     rows = [{"arm": "a", "reward": 1, "user": {"age": 30}, "seen": [1]}] * 9000 + [
         {"seen": [2, 4.5], "reward": 0.5, "arm": "b", "user": {"city": "Rio", "age": 2.5}},
-        {"arm": "a", "reward": float("nan"), "user": None},
+        {"arm": "a", "reward": float("nan"), "user": float("nan"), "seen": ""},
     ]
     log = read("\n".join(map(json.dumps, rows)), context=["user.age", "user.city", "seen.1"])
     assert log.rewards[-2:].tolist() == [1, 0.5]
@@ -129,7 +129,6 @@ def test_what_is_missing_is_said(read):
         pytest.param(
             '{"arm": 1, "reward": 1}\n' * 30_000 + "[1]", "line 30001 is not valid", id="late"
         ),
-        ('{"arm": 1, "reward": 1, "x": 1}\n{"arm": 1, "reward": 1, "x": [1]}', "'x' changes its"),
         ('{"arm": 1, "reward": 1, "x": {"y": 1}, "x.y": 2}', "two fields unfold to 'x.y'"),
         ('{"arm": 1, "reward": null}\n', "no decision with a reward"),
         (json.dumps({"arm": 1, "reward": 1, "x": [0] * 5000}), "over 2,048 columns"),

@@ -28,9 +28,6 @@ class Column:
         """The cells at `rows`, or all of them for None."""
         return self if rows is None else replace(self, cells=self.cells[rows], rows=self.rows[rows])
 
-    def head(self, count: int) -> "Column":
-        return replace(self, cells=self.cells.head(count), rows=self.rows.head(count))
-
     def error(self, bad: pl.Series, problem: str) -> InputError:
         """An error that shows the first cell where `bad` holds, followed by `problem`."""
         at = bad.arg_true()[0]

@@ -4,7 +4,7 @@ import functools
 import io
 import itertools
 import math
-from array import array
+import struct
 from collections.abc import Iterable
 from typing import Any
 
@@ -17,6 +17,7 @@ from forebandit.sources.logs.features import Collector, as_fields
 from forebandit.sources.logs.log import Log, as_arms, check_arm_count, checked, left_out, offers
 
 _RECENT_MENUS = 256
+_pack_row = struct.Struct("5d").pack  # an event's line, menu, action, cost and probability
 
 # The actions of an event, by their tags or else their numbers, and those of them on offer.
 _Menu = tuple[tuple[Any, ...], frozenset[int]]
@@ -73,8 +74,7 @@ def _lines(chunk: bytes) -> Iterable[bytes]:
 
 def read_dsjson(chunks: Iterable[bytes], hash_width: int | None) -> Log:
     collector, menus, drops = Collector(), dict[_Menu, int](), set[float]()
-    rows = array("d")  # for each event: its line, menu, action, cost and probability
-    skipped = 0
+    rows, skipped = bytearray(), 0
 
     @functools.lru_cache(_RECENT_MENUS)  # most of a line is its actions, which are seldom new
     def menu(actions: bytes, ranked: frozenset[int]) -> tuple[int, int]:
@@ -98,7 +98,7 @@ def read_dsjson(chunks: Iterable[bytes], hash_width: int | None) -> Log:
             place, length = menu(bytes(shared.pop("_multi", b"null")), ranked)
             if not 1 <= action <= length or (ranked and action not in ranked):
                 raise InputError(f"the action {action} is not among those in 'a' and '_multi'")
-            rows.fromlist([number, place, *label])
+            rows += _pack_row(number, place, *label)
             for key, spelled in shared.items():
                 shared[key] = _parse(spelled)
             collector.add(shared)
@@ -117,7 +117,7 @@ def read_dsjson(chunks: Iterable[bytes], hash_width: int | None) -> Log:
             "keep a stretch with one rate"
         )
     features = collector.features()
-    table = np.asarray(rows).reshape(-1, 5)
+    table = np.frombuffer(rows).reshape(-1, 5)
     numbers, menu_of, actions = table[:, :3].astype(np.int64).T
 
     # Tags name the arms only if they tell every event's actions apart.

@@ -2,6 +2,7 @@
 
 import functools
 import re
+import struct
 from array import array
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -71,7 +72,7 @@ class Collector:
 
     def __init__(self) -> None:
         self._names: dict[Name, int] = {}
-        self._layouts: dict[tuple[Any, ...], array[int]] = {}
+        self._layouts: dict[tuple[Any, ...], tuple[array[int], Callable[..., bytes]]] = {}
         self._counts, self._ids, self._values = array("i"), array("i"), array("d")
 
     def add(self, context: Mapping[Any, Any]) -> None:
@@ -86,11 +87,11 @@ class Collector:
         layout = (space, *members)
         if known := self._layouts.get(layout):  # the usual case: an earlier row's numeric fields
             try:
-                values.fromlist([*members.values()])
-            except TypeError:
+                values.frombytes(known[1](*members.values()))
+            except struct.error:
                 pass
             else:
-                ids += known
+                ids += known[0]
                 return
         numbers = 0
         for key, value in members.items():
@@ -120,7 +121,7 @@ class Collector:
             elif value is not None:
                 raise InputError(f"the feature {key!r} is {value!r:.40}; give a number or text")
         if 0 < numbers == len(members) and len(self._layouts) < _LAYOUTS:
-            self._layouts[layout] = ids[-numbers:]
+            self._layouts[layout] = ids[-numbers:], struct.Struct(f"{numbers}d").pack
 
     def features(self) -> Features:
         arrays = np.asarray(self._counts), np.asarray(self._ids), np.asarray(self._values)

@@ -1,8 +1,10 @@
 """Typed tables from Parquet, data frames and the journal."""
 
+import functools
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
+from operator import attrgetter
 from typing import Any, Protocol
 
 import numpy as np
@@ -43,12 +45,16 @@ class Decided(Protocol):
     def reward(self) -> float | None: ...
 
 
+@functools.lru_cache(16)
+def _places(count: int) -> list[str]:
+    return list(map(str, range(count)))
+
+
 def context_fields(context: Any) -> Mapping[str, Any]:
     """A context as named fields. Those of a number or a vector are called 0, 1, 2..."""
-    if context is None or isinstance(context, Mapping):
-        return context or {}
-    values = context if isinstance(context, (list, tuple, np.ndarray)) else [context]
-    return {str(place): value for place, value in enumerate(values)}
+    if isinstance(context, (list, tuple, np.ndarray)):
+        return dict(zip(_places(len(context)), context, strict=True))
+    return {} if context is None else context if isinstance(context, Mapping) else {"0": context}
 
 
 def decisions_frame(decisions: Iterable[Decided]) -> pl.DataFrame:
@@ -57,7 +63,7 @@ def decisions_frame(decisions: Iterable[Decided]) -> pl.DataFrame:
     fixed |= {"probability": pl.Float64, "reward": pl.Float64, "applied": pl.String}
     frames, remaining = [pl.DataFrame(schema=fixed)], iter(decisions)
     while batch := list(itertools.islice(remaining, _BATCH)):
-        columns = {name: [getattr(each, name) for each in batch] for name in fixed}
+        columns = {name: list(map(attrgetter(name), batch)) for name in fixed}
         contexts = [context_fields(each.context) for each in batch]
         chances = [dict(zip(each.arms, each.probabilities, strict=True)) for each in batch]
         for prefix, rows in ((CONTEXT, contexts), (CHANCES, chances)):

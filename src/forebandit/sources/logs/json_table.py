@@ -69,6 +69,10 @@ def _check_size(columns: int, rows: int) -> None:
         )
 
 
+def _members(cell: Any) -> dict[Any, Any]:
+    return cell if type(cell) is dict else dict(enumerate(cell)) if type(cell) is list else {}
+
+
 def _columns(rows: Objects, prefix: str = "", depth: int = 0) -> Iterator[pl.Series]:
     """A column for each member of `rows`, and of the objects and lists in them: `outer.inner`."""
     if depth > MAX_DEPTH:
@@ -82,15 +86,12 @@ def _columns(rows: Objects, prefix: str = "", depth: int = 0) -> Iterator[pl.Ser
     for place, key in enumerate(blank):
         name, cells = f"{prefix}{key}", values[place :: len(blank)]
         kinds = set(map(type, cells)) - {NoneType}
-        if kinds == {dict}:
-            yield from _columns([cell or {} for cell in cells], f"{name}.", depth + 1)
-        elif kinds == {list}:
-            members = [dict(enumerate(cell or ())) for cell in cells]
-            yield from _columns(members, f"{name}.", depth + 1)
-        elif kinds & {dict, list}:
-            raise InputError(f"{quoted(name)} changes its shape between rows; give it one shape")
-        else:
-            yield pl.Series(name, cells, pl.Float64 if kinds == {float} else None, strict=False)
+        if kinds & {dict, list}:
+            yield from _columns(list(map(_members, cells)), f"{name}.", depth + 1)
+            if not (kinds := kinds - {dict, list}):
+                continue
+            cells = [None if type(cell) in (dict, list) else cell for cell in cells]
+        yield pl.Series(name, cells, pl.Float64 if kinds == {float} else None, strict=False)
 
 
 def json_table(data: bytes, name: str) -> Table:

@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC
 from pathlib import Path
@@ -59,9 +59,8 @@ def _vw_line(decision: Decided, action: int, cost: float) -> bytes:
     return f"{label} '{word(decision.id)} | {' '.join(features)}\n".encode()
 
 
-def _dsjson_line(decision: Decided, action: int, cost: float) -> bytes:
-    own = list(decision.arms)  # an event lists its own actions, so they need no shared numbers
-    index = own.index(decision.arm)
+def _dsjson_line(decision: Decided, own: Sequence[str], index: int, cost: float) -> bytes:
+    """An event lists its `own` actions, so they need no shared numbers."""
     ranked = [index, *(other for other in range(len(own)) if other != index)]
     chances = decision.probabilities
     # A name that starts with _ would be taken for an instruction, or ignored.
@@ -73,7 +72,7 @@ def _dsjson_line(decision: Decided, action: int, cost: float) -> bytes:
         "_label_probability": decision.probability,
         "_label_Action": index + 1,
         "_labelIndex": index,
-        "Timestamp": decision.time.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
+        "Timestamp": f"{decision.time.astimezone(UTC).isoformat(timespec='microseconds')[:-6]}Z",
         "Version": "1",
         "EventId": decision.id,
         "a": [place + 1 for place in ranked],
@@ -84,18 +83,21 @@ def _dsjson_line(decision: Decided, action: int, cost: float) -> bytes:
 
 
 def _lines(decisions: Iterable[Decided], form: str) -> Export:
-    spell = _vw_line if form == "vw" else _dsjson_line
     buffer, arms = io.BytesIO(), dict[str, int]()
     written = pending = overridden = 0
     for decision in decisions:
-        for arm in decision.arms:
+        for arm in (own := decision.arms):
             arms.setdefault(arm, len(arms) + 1)
         if (reward := decision.reward) is None:
             pending += 1
-        elif decision.applied != decision.arm:
+        elif decision.applied != (chosen := decision.arm):
             overridden += 1
         else:
-            buffer.write(spell(decision, arms[decision.arm], 0.0 - reward))
+            buffer.write(
+                _vw_line(decision, arms[chosen], 0.0 - reward)
+                if form == "vw"
+                else _dsjson_line(decision, own, own.index(chosen), 0.0 - reward)
+            )
             written += 1
     notes = [f"Exported {counted(written, 'decision')}.", *left_out(pending, "without a reward")]
     notes += left_out(overridden, "in which another arm was applied")
