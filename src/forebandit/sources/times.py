@@ -57,8 +57,10 @@ def read_times(column: Column, day_first: bool | None, has_zone: bool) -> Times:
 
 def _read_counts(column: Column) -> Times:
     """Unix times, spreadsheet day numbers, 20240131, or time from zero, told apart by size."""
-    numbers, _ = read_numbers(column)
-    if column.cells.has_nulls() or not column.cells.dtype.is_integer():
+    if column.cells.dtype == pl.Int64 and not column.cells.has_nulls():
+        numbers = column.cells.to_numpy()
+    else:
+        numbers, _ = read_numbers(column)
         column.refuse(pl.Series(~np.isfinite(numbers)), "is not a time; correct it")
     spread = numbers[:: len(numbers) // 1001 + 1]
     usual = float(np.median(spread))
@@ -71,18 +73,18 @@ def _read_counts(column: Column) -> Times:
                     column.cells.str.contains(_ROUNDED),
                     "was rounded by a spreadsheet, by up to hours; use the original export",
                 )
-            return Times(_in_range(column, numbers * scale), "utc", f"Unix {name}")
+            return Times(_micros(column, numbers, scale), "utc", f"Unix {name}")
     heading = column.cells.name.lower()
     words = set(re.findall("[a-z]+", heading))
     if np.quantile(spread, 0.05) > _SERIAL_1970 and usual < _SERIAL_2100 and not words & _SECONDS:
         has_clock = bool((numbers % 1).any())
         if has_clock or "date" in heading or np.median(np.abs(np.diff(numbers, append=0))) == 1:
-            micros = _in_range(column, np.round((numbers - _SERIAL_1970) * 86_400) * 1e6)
+            micros = _micros(column, np.round((numbers - _SERIAL_1970) * 86_400.0), 1e6)
             return Times(micros, "local" if has_clock else "utc", "spreadsheet day numbers")
     name, scale = next(
         ((names[0], scale) for names, scale in _ELAPSED if words & set(names)), ("seconds", 1e6)
     )
-    return Times(_in_range(column, numbers * scale), "relative", f"{name} from zero")
+    return Times(_micros(column, numbers, scale), "relative", f"{name} from zero")
 
 
 def _read_compact(column: Column, numbers: Floats, usual: str) -> Times | None:
@@ -99,8 +101,10 @@ def _read_compact(column: Column, numbers: Floats, usual: str) -> Times | None:
     return Times(micros, "utc" if len(usual) == 8 else "local", f"dates such as {usual}")
 
 
-def _in_range(column: Column, micros: Floats) -> Ints:
-    if micros.min() < _YEAR_1 or micros.max() >= _YEAR_10000:
-        outside = pl.Series((micros < _YEAR_1) | (micros >= _YEAR_10000))
+def _micros(column: Column, numbers: Floats | Ints, scale: float) -> Ints:
+    low, high = _YEAR_1 / scale, _YEAR_10000 / scale
+    if numbers.min() < low or numbers.max() >= high:
+        outside = pl.Series((numbers < low) | (numbers >= high))
         raise column.error(outside, "is far from the other times; correct it or remove the row")
-    return np.rint(micros, out=micros).astype(np.int64)
+    exact = numbers.dtype == np.int64 and scale >= 1
+    return np.asarray(numbers * int(scale) if exact else np.rint(numbers * scale), np.int64)
