@@ -56,7 +56,7 @@ def _options(
 
 
 def main() -> None:
-    gc.set_threshold(50_000)  # imports make many objects and no garbage
+    gc.set_threshold(500_000)  # above what imports make, none of which is garbage
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal lacks is no crash
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

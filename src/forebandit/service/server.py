@@ -27,6 +27,7 @@ def run(config: Path, host: str, port: int) -> None:
         deployment.start_all()
         app = create_app(deployment, token)
         gc.freeze()  # or each full collection walks every imported module, and stalls requests
+        gc.set_threshold(10_000)  # short pauses
         listener.listen(2048)
         shown = f"[{host}]" if ":" in host else host
         print(f"serving on http://{shown}:{listener.getsockname()[1]}", file=sys.stderr, flush=True)
