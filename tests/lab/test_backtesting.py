@@ -186,7 +186,7 @@ def test_hundreds_of_types():
     prices = sizes * rng.uniform(0.04, 0.08, 500)
     fleet = Fleet(map(InstanceType, map(str, range(500)), sizes, prices), per_vcpu=25)
     found = quick(LOADS[:240], fleet=fleet)
-    assert found.dominated_types == 500 - len(found.fleet.types) > 300
+    assert found.dominated == 500 - len(found.fleet.types) > 300
     assert found.oracle.cost.value == pytest.approx(fleet.cost(LOADS[:240]).min(axis=1).sum())
     assert found.verdict.action == "switch"
 

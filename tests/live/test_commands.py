@@ -26,9 +26,9 @@ def test_from_init_to_explain(cli, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["forebandit.toml"]
     first = cli("tick", "--at", "2024-05-01T10:05").stdout.strip()
     cli("pin", 'b"[red]')
-    flags = "tick", "--at", "2024-05-01T11:05", "--context", "40", "--cost", "2"
+    flags = "tick", "--at", "2024-05-01T11:05", "--load", "40", "--cost", "2"
     done = json.loads(cli(*flags, "--json").stdout)
-    assert (done["arm"], done["credited"]) == ('b"[red]', {"2024-05-01T10:00:00Z": first})
+    assert (done["arm"], done["learned"]) == ('b"[red]', {"2024-05-01T10:00:00Z": first})
     assert json.loads(cli(*flags, "--tfvar", "size").stdout) == {"size": 'b"[red]'}
     status = json.loads(cli("status", "--json").stdout)["agents"]["default"]
     assert (status["decisions"], status["learned"], status["pinned"]) == (2, 1, 'b"[red]')
@@ -86,7 +86,7 @@ def test_tick_all_carries_on_past_a_failure(cli, configure):
     configure(f'{ARMS}{apply}[agents.bad]\n{ARMS}budget = "x"\n[agents.last]\n{ARMS}')
     done = cli("tick", "--all", "--apply", "--json", status=1)
     lines = [json.loads(line) for line in done.stdout.splitlines()]
-    assert [(each["agent"], each["apply_ok"]) for each in lines] == [
+    assert [(each["agent"], each["applied"]) for each in lines] == [
         ("default", False),
         ("last", None),
     ]

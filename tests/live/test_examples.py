@@ -55,7 +55,7 @@ def test_the_cronjobs_command_and_config_work(cli, postgres, tmp_path):
         (tmp_path / "forebandit.toml").write_text(text)
         cli(*flags, "--at", "2024-05-01T02:05", env=env)
         done = json.loads(cli(*flags, "--at", "2024-05-01T03:05", env=env).stdout)
-    assert done["credited"] == {"2024-05-01T02:00:00Z": "medium"}
+    assert done["learned"] == {"2024-05-01T02:00:00Z": "medium"}
 
 
 def test_terraform_gets_the_arm_as_a_variable(cli, tmp_path):

@@ -54,7 +54,7 @@ def test_a_config_from_the_first_releases_init_keeps_its_arm(tmp_path):
         assert runner.settings.current == "c4.xlarge"
         tick(runner, at=hour(0))
         done = tick(runner, at=hour(0.25), outcome=Outcome(context=3.0, cost=1.0))
-        assert list(done.credited.values()) == ["c4.xlarge"]
+        assert list(done.learned.values()) == ["c4.xlarge"]
         assert done.record.decided.body["tick"]["running"] == "c4.xlarge"
 
 
@@ -73,7 +73,7 @@ def test_it_carries_on_with_what_it_had_learned(stored, tmp_path, snapshots):
     assert (status.decisions, status.learned, status.queries) == (40, 39, 4)
     assert status.pinned == "large"
     done = tick(stored.start(), at=hour(40), outcome=Outcome(context=3.0, cost=1.0))
-    assert (done.arm, len(done.credited)) == ("large", 1)
+    assert (done.arm, len(done.learned)) == ("large", 1)
     assert "Forecast" in str(stored.runner().record("2024-05-01T05:00:00Z").explain())
     for day, best in (("monday", "a"), ("sunday", "b")):
         record = stored.start("web").decide(DecisionRequest(context={"day": day, "size": 1}))

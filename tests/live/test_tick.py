@@ -83,7 +83,7 @@ def test_overlapping_ticks_decide_ask_and_apply_once(deploy, tmp_path):
             ticks = list(pool.map(fed, runners, [number] * 4, [True] * 4))
         assert len({done.arm for done in ticks}) == 1
         assert sorted(done.repeat for done in ticks) == [False, True, True, True]
-        assert all(done.apply_ok for done in ticks)
+        assert all(done.applied for done in ticks)
     assert (tmp_path / "calls").read_text() == "\n\n"
     assert len((tmp_path / "applied").read_text().split()) == 2
     assert in_memory(deploy()).agent.policy.observations == 1
@@ -111,7 +111,7 @@ def test_bills_that_lag_by_a_day_are_learned_when_final(deploy, tmp_path):
         write_series(tmp_path / "load.csv", range(10, 11 + number))
         write_series(tmp_path / "bills.csv", [7.0 if n < number - 24 else 0.1 for n in range(31)])
         done = tick(deployment.start(), at=hour(number))
-        assert (done.record.held, done.failures, len(done.credited)) == (None, [], number > 24)
+        assert (done.record.held, done.failures, len(done.learned)) == (None, [], number > 24)
     records = deployment.runner().recent(30)
     assert [record.reward for record in records] == [-7.0] * 5 + [None] * 25
     assert [record.outcome["context"] for record in records[:-1]] == list(range(10, 39))
@@ -124,7 +124,7 @@ def test_downtime_is_caught_up_on_the_arm_that_kept_running(deploy, tmp_path):
     write_series(tmp_path / "bills.csv", range(1, 41))
     kept = tick(deployment.start(), at=hour(0)).arm
     done = tick(deploy().start(), at=hour(30))
-    assert (done.missed, list(done.credited.values()), done.record.held) == (29, [kept] * 30, None)
+    assert (done.missed, list(done.learned.values()), done.record.held) == (29, [kept] * 30, None)
     assert deployment.status().queries == 2
     assert behaviour(in_memory(deployment)) == behaviour(replayed(deployment))
     assert tick(deploy().start(), at=hour(24 * 400)).missed == 168
@@ -169,7 +169,7 @@ def test_a_bill_that_comes_before_the_periods_tick_does_not_make_it_hold(deploy)
     fed(runner, 0)
     before = fed(runner, 1, cost=None).arm
     early = tick(runner, at=hour(2), outcome=Outcome(cost=2.0), about=hour(0))
-    assert (early.arm, len(early.credited)) == (before, 1)
+    assert (early.arm, len(early.learned)) == (before, 1)
     done = fed(runner, 2, cost=None)
     assert (done.repeat, done.record.held) == (False, None)
 
@@ -179,7 +179,7 @@ def test_a_late_figure_can_name_its_period(deploy):
     for number in range(4):
         fed(runner, number, cost=None)
     done = tick(runner, at=hour(3), outcome=Outcome(cost=2.0, applied="c"), about=hour(1))
-    assert done.credited == {"2024-05-01T01:00:00Z": "c"}
+    assert done.learned == {"2024-05-01T01:00:00Z": "c"}
     with pytest.raises(fb.InputError, match="finished period"):
         tick(runner, at=hour(3), outcome=Outcome(cost=2.0), about=hour(3))
 
@@ -188,7 +188,7 @@ def test_advice_that_is_not_followed_credits_the_arm_that_runs(deploy, tmp_path)
     runner = deploy(f'{ARMS}current = "b"\n{APPLY}').start()
     ticks = [fed(runner, number) for number in range(12)]
     assert len({done.arm for done in ticks}) > 1
-    assert [arm for done in ticks for arm in done.credited.values()] == ["b"] * 11
+    assert [arm for done in ticks for arm in done.learned.values()] == ["b"] * 11
     assert not (tmp_path / "applied").exists()
 
 
@@ -196,17 +196,17 @@ def test_a_failed_apply_credits_the_arm_before_and_may_be_retried(deploy, tmp_pa
     runner, broken = deploy(ARMS + APPLY).start(), tmp_path / "broken"
     broken.touch()
     runner.pin("a")
-    assert fed(runner, 0, True).apply_ok is False
+    assert fed(runner, 0, True).applied is False
     done = fed(runner, 1, True)
-    assert not done.credited
+    assert not done.learned
     assert "--applied" in done.notes[0]
     broken.unlink()
-    assert fed(runner, 1, True).apply_ok is True
+    assert fed(runner, 1, True).applied is True
     broken.touch()
     runner.pin("c")
-    assert list(fed(runner, 2, True).credited.values()) == ["a"]
+    assert list(fed(runner, 2, True).learned.values()) == ["a"]
     done = fed(runner, 3, True)
-    assert (done.arm, list(done.credited.values())) == ("c", ["a"])
+    assert (done.arm, list(done.learned.values())) == ("c", ["a"])
     assert "status 1" in runner.record().to_dict()["apply"]["failure"]
 
 
@@ -216,8 +216,8 @@ def test_a_period_in_which_two_arms_ran_teaches_nothing(deploy, tmp_path):
         runner.pin(arm)
         fed(runner, 0, True)
     assert (tmp_path / "applied").read_text() == "a\nb\n"
-    assert not fed(runner, 1).credited
-    assert list(fed(runner, 2).credited.values()) == ["b"]
+    assert not fed(runner, 1).learned
+    assert list(fed(runner, 2).learned.values()) == ["b"]
 
 
 def test_advice_that_a_pin_changed_mid_period_credits_neither_arm(deploy):
@@ -228,7 +228,7 @@ def test_advice_that_a_pin_changed_mid_period_credits_neither_arm(deploy):
     assert [fed(runner, 0).arm for _ in range(2)] == [other, other]
     runner.pin(None)
     done = fed(runner, 1, context=None)
-    assert (done.credited, done.arm) == ({}, other)
+    assert (done.learned, done.arm) == ({}, other)
     assert "--applied" in done.notes[0]
     assert behaviour(in_memory(deployment)) == behaviour(replayed(deployment))
 
@@ -251,7 +251,7 @@ def test_a_tick_that_died_asking_leaves_its_query_spent(deploy, monkeypatch):
         with pytest.raises(SystemExit):
             fed(runner, 1)
     done = fed(deploy().start(), 2)
-    assert (done.missed, list(done.credited.values())) == (1, [kept])
+    assert (done.missed, list(done.learned.values())) == (1, [kept])
     assert deployment.status().queries == 3
     assert behaviour(in_memory(deployment)) == behaviour(replayed(deployment))
 
@@ -273,7 +273,7 @@ def test_prometheus_warms_and_feeds_ticks(deploy, tmp_path):
             f'[agents.default.cost]\n{source} / 10"'
         ).start()
         assert tick(runner, at=hour(20)).record.explanation["forecast"] == pytest.approx(30, abs=6)
-        assert len(tick(runner, at=hour(23) + timedelta(minutes=5)).credited) == 3
+        assert len(tick(runner, at=hour(23) + timedelta(minutes=5)).learned) == 3
     expected = {"context": pytest.approx(32), "cost": pytest.approx(3.2)}
     assert runner.record("2024-05-01T22:00:00Z").outcome == expected
     done = tick(runner, at=hour(24))

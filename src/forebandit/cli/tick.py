@@ -13,7 +13,10 @@ from forebandit.errors import ForebanditError, InputError
 
 def tick(
     context: Annotated[
-        str | None, Option(metavar="X", help="The last period's load: a number or JSON.")
+        str | None,
+        Option(
+            "--context", "--load", metavar="X", help="The last period's load: a number or JSON."
+        ),
     ] = None,
     cost: Annotated[float | None, Option(metavar="X", help="The last period's cost.")] = None,
     reward: Annotated[float | None, Option(metavar="X", help="Or its reward.")] = None,

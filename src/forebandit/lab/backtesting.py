@@ -40,7 +40,7 @@ class Backtest:
 
     scenario: Scenario
     fleet: Fleet
-    dominated_types: int
+    dominated: int
     period: timedelta
     budget: Budget
     guards: Guards
@@ -84,7 +84,7 @@ class Backtest:
             "budget": str(self.budget),
             "per_vcpu": self.fleet.per_vcpu,
             "types": list(self.fleet.names),
-            "dominated_types": self.dominated_types,
+            "dominated_types": self.dominated,
             "verdict": self.verdict.to_dict(),
             "strategies": strategies,
             "oracle": self.oracle.to_dict(),
@@ -155,7 +155,7 @@ def backtest(
     return Backtest(
         scenario=scenario,
         fleet=priced,
-        dominated_types=0 if guards.allowed else len(fleet.types) - len(priced.types),
+        dominated=0 if guards.allowed else len(fleet.types) - len(priced.types),
         period=period,
         budget=limit,
         guards=guards,

@@ -26,17 +26,17 @@ class Deployment:
     1
     """
 
-    def __init__(self, config: str | os.PathLike[str] = "forebandit.toml") -> None:
-        self.config = read_config(config)
+    def __init__(self, config_path: str | os.PathLike[str] = "forebandit.toml") -> None:
+        self.config = read_config(config_path)
         self.database = Database(self.config.location, self.config.folder)
         self._runners = {
             name: Runner(self.database, name, settings, self.config.folder)
             for name, settings in self.config.agents.items()
         }
 
-    def start(self, agent: str = "default") -> Runner:
+    def start(self, name: str = "default") -> Runner:
         """An agent that is ready to decide: stored, and in line with the config."""
-        runner = self.runner(agent)
+        runner = self.runner(name)
         self.database.prepare()
         runner.configure()
         return runner
@@ -51,12 +51,12 @@ class Deployment:
         for settings in kinds.values():
             rehearse(settings)
 
-    def runner(self, agent: str = "default") -> Runner:
+    def runner(self, name: str = "default") -> Runner:
         """An agent as it was last started."""
-        return self._runners[self.config.agent_name(agent)]
+        return self._runners[self.config.agent_name(name)]
 
-    def status(self, agent: str = "default") -> Status:
-        runner = self.runner(agent)
+    def status(self, name: str = "default") -> Status:
+        runner = self.runner(name)
         if self.database.is_ready():
             with runner.store.looking() as replica:
                 if replica.configured is not None:
@@ -66,9 +66,9 @@ class Deployment:
     def statuses(self) -> list[Status]:
         return [self.status(name) for name in self._runners]
 
-    def pin(self, arm: str | None, agent: str = "default") -> str:
+    def pin(self, arm: str | None, name: str = "default") -> str:
         """Pin the agent as it runs, whatever has been edited in the config since. Its name."""
-        runner = self.runner(agent) if self.status(agent).decisions else self.start(agent)
+        runner = self.runner(name) if self.status(name).decisions else self.start(name)
         runner.pin(arm)
         return runner.name
 

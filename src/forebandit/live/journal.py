@@ -116,11 +116,11 @@ def _entries(rows: Sequence[Any]) -> list[Entry]:
     return [Entry(seq, time, kind, id, from_json(body)) for seq, time, kind, id, body in rows]
 
 
-def read_decisions(config: str | os.PathLike[str], agent: str = "default") -> Iterator[Record]:
+def read_decisions(config_path: str | os.PathLike[str], agent: str = "default") -> Iterator[Record]:
     """An agent's decisions with their outcomes, oldest first, in constant memory."""
-    found = read_config(config)
-    name = found.agent_name(agent)
-    with closing(Database(found.location, found.folder)) as database:
+    config = read_config(config_path)
+    name = config.agent_name(agent)
+    with closing(Database(config.location, config.folder)) as database:
         if not database.is_ready():
             return
         with database.reading() as connection:

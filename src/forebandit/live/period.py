@@ -22,7 +22,7 @@ class Period:
     def learn_and_begin(self, transaction: Transaction) -> Begun:
         replica, readings = transaction.replica, self._readings
         self.notes: list[str] = []
-        self.credited: dict[str, str] = {}
+        self.learned: dict[str, str] = {}
         self.missed, self.pinned = 0, replica.pinned
         self.repeat = bool(transaction.record(readings.id)) or readings.id in replica.asking
         if self._is_over(transaction, readings.start) and (self._apply or not self.repeat):
@@ -138,7 +138,7 @@ class Period:
             except InputError as error:
                 self.notes.append(f"the {part} of {id} was refused: {error}")
         if record.learned and not was_learned:
-            self.credited[id] = record.applied
+            self.learned[id] = record.applied
 
     def _is_due(self, id: str, part: str) -> bool:
         """Whether this is the newest period whose `part` should have come, or a later one."""

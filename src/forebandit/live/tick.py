@@ -19,9 +19,9 @@ class Tick:
     record: Record
     arm: str  # the advice: the decision's arm, or one that has been pinned since
     repeat: bool
-    credited: dict[str, str]  # each period learned from, and the arm that it was credited to
+    learned: dict[str, str]  # each period learned from, and the arm that it was credited to
     missed: int
-    apply_ok: bool | None  # None unless the apply command was asked for
+    applied: bool | None  # None unless the apply command was asked for
     notes: list[str]
     failures: list[str]
 
@@ -46,12 +46,12 @@ def tick(
     period = Period(runner, readings, apply, late=about is not None)
     begun = runner.store.run(period.learn_and_begin, [*readings.past, readings.id])
     record = runner.conclude(readings.id, begun)
-    arm, failures, apply_ok = period.pinned or record.arm, list(readings.failures), None
+    arm, failures, applied = period.pinned or record.arm, list(readings.failures), None
     if command is not None:
         failure = apply_once(runner, command, record.id, arm)
-        apply_ok = failure is None
-        failures += [] if apply_ok else [f"{arm} was not applied: {failure}"]
+        applied = failure is None
+        failures += [] if applied else [f"{arm} was not applied: {failure}"]
     return Tick(
-        runner.name, record, arm, period.repeat, period.credited, period.missed, apply_ok,
+        runner.name, record, arm, period.repeat, period.learned, period.missed, applied,
         period.notes, failures,
     )  # fmt: skip

@@ -94,8 +94,7 @@ def _scale(result: Backtest) -> str:
 
 
 def _types(result: Backtest) -> str:
-    dominated = result.dominated_types
-    dropped = f", after {dominated:,} dominated were left out" if dominated else ""
+    dropped = f", after {result.dominated:,} dominated were left out" if result.dominated else ""
     return counted(len(result.fleet.types), "type") + dropped
 
 

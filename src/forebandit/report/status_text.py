@@ -71,10 +71,10 @@ def tick_notices(done: Tick) -> list[str]:
     parts = [f"{record.id}: {summary}"]
     parts += [f"{done.arm} has been pinned since"] * (done.arm != record.arm)
     parts += [f"caught up on {counted(done.missed, 'period')}"] * bool(done.missed)
-    if done.credited:
-        arms = " and ".join(dict.fromkeys(done.credited.values()))
-        parts.append(f"learned from {counted(len(done.credited), 'period')} on {arms}")
-    parts += {None: ["advice only"], True: ["applied"], False: []}[done.apply_ok]
+    if done.learned:
+        arms = " and ".join(dict.fromkeys(done.learned.values()))
+        parts.append(f"learned from {counted(len(done.learned), 'period')} on {arms}")
+    parts += {None: ["advice only"], True: ["applied"], False: []}[done.applied]
     notes = [f"note: {note}" for note in done.notes]
     if record.queried and (failure := record.explanation["expert_failure"]):
         notes.append(f"note: the expert failed: {failure}")
