@@ -59,15 +59,13 @@ def decisions_in_width(folder: Path) -> Iterator[Row]:
             yield Row(f"POST a decision, {case}", "µs", made.p50, _BARE, plain.p50)
             if arms in (2, 1_000):
                 yield Row(f"GET a decision, {case}", "µs", read.p50, _BARE, plain.p50)
+        (single,) = in_turns((ours, posts(rng.random((_TIMED, 1)).tolist())))
         for size in (10, _BATCH):
             bodies = [
                 {"decisions": [{"context": row} for row in rng.random((size, 1)).tolist()]}
                 for _ in range(5)
             ]
-            batch, single = in_turns(
-                (ours, [request("/v1/agents/a0/batch", body) for body in bodies]),
-                (ours, posts(rng.random((5, 1)).tolist())),
-            )
+            (batch,) = in_turns((ours, [request("/v1/agents/a0/batch", body) for body in bodies]))
             case = f"POST a batch of {size:,}, 2 arms"
             yield Row(case, "µs a decision", batch.p50 / size, "a request each", single.p50)
 
