@@ -9,13 +9,13 @@ from forebandit.forecast.protocol import Forecaster
 from forebandit.forecast.seasonal import Seasonal
 from forebandit.forecast.simple import SES, LastValue, SeasonalNaive
 
-FORECASTERS: dict[str, Callable[[int, int | None], Forecaster]] = {
-    "seasonal": lambda period, seed: Seasonal(period),
-    "last": lambda period, seed: LastValue(),
-    "seasonal-naive": lambda period, seed: SeasonalNaive(period),
-    "ses": lambda period, seed: SES(),
-    "arima": lambda period, seed: ARIMA(period),
-    "lstm": lambda period, seed: LSTM(period, seed=seed),
+FORECASTERS: dict[str, Callable[..., Forecaster]] = {
+    "seasonal": Seasonal,
+    "last": LastValue,
+    "seasonal-naive": SeasonalNaive,
+    "ses": SES,
+    "arima": ARIMA,
+    "lstm": LSTM,
 }
 
 
@@ -23,4 +23,6 @@ def make_forecaster(name: str, period: int = 24, seed: int | None = 0) -> Foreca
     """The forecaster called `name`, for a series with `period` steps a day."""
     if name not in FORECASTERS:
         raise InputError(f"unknown forecaster {name!r:.60}; use one of {', '.join(FORECASTERS)}")
-    return FORECASTERS[name](period, seed)
+    if name == "lstm":
+        return LSTM(period, seed=seed)
+    return FORECASTERS[name]() if name in ("last", "ses") else FORECASTERS[name](period)

@@ -1,7 +1,7 @@
 """The default forecaster's face: checks, the clock, and looking ahead."""
 
 from collections.abc import Iterator
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -129,7 +129,7 @@ class Seasonal(Checked):
             all(type(n) is int and n >= 0 for n in (self.period, self._time, self._now, self._kept))
             and 1 <= self.period <= MAX_PERIOD
             and self._width != 0
-            and _kept(self.period) == self._kept <= self._now < self._length - REACH
+            and _kept(self.period) == self._kept <= self._now <= self._length - 2
             and laid_out(self._states, STATE, width)
             and laid_out(self._past, PAST, width, length)
             and (covariates is None or (width > 0 and covariates.fits(width, length)))
@@ -189,8 +189,8 @@ class Seasonal(Checked):
         self._forecast()
 
     def _make_room(self) -> None:
-        """Move the past down if its arrays end within `REACH` of now."""
-        if self._now + REACH < self._past.shape[1]:
+        """Move the past down if its arrays have no place for the step after now."""
+        if self._now + 2 <= self._past.shape[1]:
             return
         spare, self._now = self._now - self._kept, self._kept
         # Records copy slowly, and NumPy moves overlapping rows through a copy of them all.
@@ -224,11 +224,6 @@ class Seasonal(Checked):
             if rows is not None:
                 later._apply(rows[step])
             yield later._states
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        if self._now + 2 <= self._past.shape[1]:  # a file may have this little room ahead
-            self._make_room()
 
 
 def _quantiles(states: Records) -> Floats:

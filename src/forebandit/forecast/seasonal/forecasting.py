@@ -3,20 +3,22 @@
 import math
 
 from forebandit.arrays import Floats
-from forebandit.forecast.quantiles import SAMPLES
-from forebandit.forecast.seasonal.analogs import weigh_days, weigh_neighbours
-from forebandit.forecast.seasonal.lanes import exp, load, store, total
+from forebandit.forecast.seasonal.analogs import WORK, weigh_days, weigh_neighbours
 from forebandit.forecast.seasonal.memory import DAYS, HOURS, Record, Records, within
 from forebandit.forecast.seasonal.priors import GUESSES, HANDICAPS, HINTS, SIGNALS
 from forebandit.jit import direct, inner
 
 
-@direct
 def forecast(states: Records, pasts: Records, now: int, time: int, period: int) -> None:
-    """Set each dimension's centre and spread for period `time`, which is at `now` in its past.
+    """Set each dimension's centre and spread for period `time`, which is at `now` in its past."""
+    _forecast(states, pasts, now, time, period, WORK)
 
-    Signals, guesses and hints are numbered as in the tables of `priors.py`.
-    """
+
+@direct
+def _forecast(
+    states: Records, pasts: Records, now: int, time: int, period: int, work: Floats
+) -> None:
+    """Signals, guesses and hints are numbered as in the tables of `priors.py`."""
     days, hour, width = min(time // period, DAYS), time % period * HOURS // period, len(states)
     shocks = 0.0
     for column in range(width):
@@ -31,8 +33,8 @@ def forecast(states: Records, pasts: Records, now: int, time: int, period: int) 
             state.guesses[guess] = last.value
         state.guesses[3] = state.level
         if days:
-            weigh_days(state, past, now, period, days)
-            weigh_neighbours(state, past, now, period, days)
+            weigh_days(state, past, now, period, days, work)
+            weigh_neighbours(state, past, now, period, days, work)
             signals[13] = last.error
             signals[14] = last.error * state.unsure
             signals[15] = past[now - period].error * past[now - period].trust
@@ -50,7 +52,7 @@ def forecast(states: Records, pasts: Records, now: int, time: int, period: int) 
         for hint in range(HINTS):
             noise += state.hint_weights[hint] * hints[hint]
         noise *= min(state.misfit / 0.68, 1.0) ** 3 + 0.01  # shrink fast if far too large
-        centre = _vote(state, hour)
+        centre = _vote(state, hour, work)
         if state.missing:  # the regressions now feed on their own output, and could run away
             kept = min(max(1 - (state.missing / max(period, 24) - 1) / 20, 0.0), 1.0)
             centre = state.profile + kept * (centre - state.profile)
@@ -62,22 +64,32 @@ def forecast(states: Records, pasts: Records, now: int, time: int, period: int) 
 
 
 @inner
-def _vote(state: Record, hour: int) -> float:
+def _vote(state: Record, hour: int, work: Floats) -> float:
     """Finish the two regressions' guesses, and average all guesses by their recent errors."""
-    signals = load(state.signals, SIGNALS)
+    signals = state.signals
     for model in range(2):
-        gains = 0 * signals
+        change = leverage = 0.0
+        covariance, gains = state.covariance[model], work[model]
+        for row in range(SIGNALS):  # read by columns, as only the outer loop vectorises
+            gain = 0.0
+            for other in range(SIGNALS):
+                gain += covariance[other, row] * signals[other]
+            gains[row] = gain
         for row in range(SIGNALS):
-            gains += state.signals[row] * load(state.covariance[model, row], SIGNALS)
-        store(state.gains[model], gains)
-        weights = load(state.weights[model], SIGNALS)
-        weights += (1 - model) * load(state.hour_weights[hour], SIGNALS)
-        state.guesses[model] += total(weights * signals)
-        state.leverage[model] = abs(total(gains * signals))
-    votes = exp(-15.0 * load(state.losses, GUESSES) - load(HANDICAPS, GUESSES))
-    votes /= total(votes)
-    store(state.votes, votes)
-    return float(state.profile + total(votes * (load(state.guesses, GUESSES) - state.profile)))
+            state.gains[model, row] = gain = gains[row]
+            leverage += gain * signals[row]
+            weight = state.weights[model, row] + (1 - model) * state.hour_weights[hour, row]
+            change += weight * signals[row]
+        state.guesses[model] += change
+        state.leverage[model] = abs(leverage)
+    total = mean = 0.0
+    for guess in range(GUESSES):
+        state.votes[guess] = vote = math.exp(-HANDICAPS[guess] - 15.0 * state.losses[guess])
+        total += vote
+        mean += vote * (state.guesses[guess] - state.profile)
+    for guess in range(GUESSES):
+        state.votes[guess] /= total
+    return float(state.profile + mean / total)
 
 
 @direct
@@ -85,5 +97,12 @@ def draw(states: Records, out: Floats) -> None:
     """Write a row of quantiles for each dimension, in the series' units."""
     for column in range(len(states)):
         state = states[column]
-        values = state.centre + state.spread * load(state.quantiles, SAMPLES)
-        store(out[column], values if state.signed else max(values * values * values, 0.0))
+        centre, spread, signed, quantiles = (
+            state.centre,
+            state.spread,
+            state.signed,
+            state.quantiles,
+        )
+        for row in range(out.shape[1]):
+            value = centre + spread * quantiles[row]
+            out[column, row] = value if signed else max(value * value * value, 0.0)

@@ -5,12 +5,10 @@ import math
 from forebandit.arrays import Floats
 from forebandit.forecast.quantiles import SAMPLES
 from forebandit.forecast.seasonal.analogs import compare_days
-from forebandit.forecast.seasonal.lanes import load, store, total
 from forebandit.forecast.seasonal.memory import DAYS, HOURS, TINY, Record, Records, within
 from forebandit.forecast.seasonal.priors import (
     GUESSES,
     HINTS,
-    PRIOR_COVARIANCE,
     PRIOR_VARIANCE,
     QUANTILE_STEPS,
     QUANTILES,
@@ -119,8 +117,10 @@ def _learn_centre(state: Record, value: float, hour: int) -> None:
     A covariance drifts back to the prior, so it can neither vanish nor blow up.
     """
     scale = state.spread + 0.14 * abs(value - state.centre)
-    losses = min(abs(value - load(state.guesses, GUESSES)) / scale, 6.0)
-    store(state.losses, 0.94 * load(state.losses, GUESSES) + 0.06 * losses)
+    for guess in range(GUESSES):
+        loss = min(abs(value - state.guesses[guess]) / scale, 6.0)
+        state.losses[guess] += 0.06 * (loss - state.losses[guess])
+    signals, gains, covariance = state.signals, state.gains, state.covariance
     noise = state.noise * state.noise + state.doubt
     error = variance = 0.0
     for model in (1, 0):  # the hour weights below go on with the error and variance of model 0
@@ -128,19 +128,21 @@ def _learn_centre(state: Record, value: float, hour: int) -> None:
         unexplained = max(noise / (noise + 0.11 * leverage), 1e-4)
         variance = 3.3 * noise + 0.7 * unexplained * error * error + leverage
         drift = 0.0015 if model else 0.027
-        shares = load(state.gains[model], SIGNALS) / variance
-        store(state.weights[model], load(state.weights[model], SIGNALS) + shares * error)
         for row in range(SIGNALS):
-            covariances = state.covariance[model, row]
-            narrowed = load(covariances, SIGNALS) - state.gains[model, row] * shares
-            drifted = drift * load(PRIOR_COVARIANCE[row], SIGNALS)
-            store(covariances, (1 - drift) * narrowed + drifted)
-    signals = load(state.signals, SIGNALS)
-    gains = load(PRIOR_VARIANCE, SIGNALS) * signals
-    steps = error / (0.83 * variance + total(gains * signals)) * gains
-    for offset, kept, share in ((0, 0.989, 1.0), (1, 1.0, 0.48), (-1, 1.0, 0.48)):
-        weights = state.hour_weights[(hour + offset) % HOURS]
-        store(weights, kept * load(weights, SIGNALS) + share * steps)
+            share = gains[model, row] / variance
+            state.weights[model, row] += share * error
+            for other in range(SIGNALS):
+                narrowed = covariance[model, row, other] - share * gains[model, other]
+                covariance[model, row, other] = (1 - drift) * narrowed
+            covariance[model, row, row] += drift * PRIOR_VARIANCE[row]
+    variance *= 0.83
+    for row in range(SIGNALS):
+        variance += PRIOR_VARIANCE[row] * signals[row] * signals[row]
+    for row in range(SIGNALS):
+        step = error * PRIOR_VARIANCE[row] * signals[row] / variance
+        state.hour_weights[hour, row] += step - 0.011 * state.hour_weights[hour, row]
+        state.hour_weights[(hour + 1) % HOURS, row] += 0.48 * step
+        state.hour_weights[hour - 1, row] += 0.48 * step
 
 
 @inner

@@ -15,8 +15,8 @@ from forebandit.forecast.seasonal.priors import (
     GUESSES,
     HINT_WEIGHTS,
     HINTS,
-    PRIOR_COVARIANCE,
     PRIOR_MEAN,
+    PRIOR_VARIANCE,
     QUANTILES,
     SIGNALS,
     TRAITS,
@@ -112,7 +112,7 @@ def start(first: Floats, length: int) -> tuple[Records, Records]:
     states["lowest"] = states["highest"] = states["level"]
     states["usual_error"], states["misfit"] = TINY, 1
     states["attention"], states["hint_weights"] = ATTENTION, HINT_WEIGHTS
-    states["weights"], states["covariance"] = PRIOR_MEAN, PRIOR_COVARIANCE
+    states["weights"], states["covariance"] = PRIOR_MEAN, np.diag(PRIOR_VARIANCE)
     states["quantiles"] = QUANTILES
     past["value"], past["trust"] = states["level"][:, None], 1
     return states, past

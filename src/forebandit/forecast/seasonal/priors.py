@@ -50,7 +50,6 @@ PRIOR_MEAN, PRIOR_DEVIATION = np.array([
     (0.0, 0.15),  # the other dimensions' last errors
 ]).T.copy()  # fmt: skip
 PRIOR_VARIANCE = PRIOR_DEVIATION**2
-PRIOR_COVARIANCE = np.diag(PRIOR_VARIANCE)
 SIGNALS = len(PRIOR_MEAN)
 
 # The centre is a vote between guesses. Each has this handicap, on top of its recent error.
