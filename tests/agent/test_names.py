@@ -27,10 +27,10 @@ def test_a_named_policy_has_the_agents_arms_and_seed(name):
         ("seasonal", lambda: Seasonal(48)),
         ("seasonal-naive", lambda: SeasonalNaive(48)),
         ("ses", SES),
-        ("lstm", lambda: LSTM(48, seed=7)),
+        ("lstm", lambda: LSTM(48)),
     ],
 )
-def test_a_named_forecaster_has_the_agents_period_and_seed(name, make):
+def test_a_named_forecaster_has_the_agents_period(name, make):
     if name == "lstm":
         pytest.importorskip("torch")
     assert saved(forecaster=name) == saved(forecaster=make())

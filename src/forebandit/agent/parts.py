@@ -65,7 +65,7 @@ class Parts:
             query: A rule or its name. By default value; random for a policy with no model.
             prior: A `Prior`, or a function (x, arm) -> cost.
             guards: Limits on the choice.
-            seed: Makes the run repeatable. A policy or forecaster that you build has its own.
+            seed: Makes the run repeatable. A policy that you build has its own.
             period: The length of a round.
             paper: Act on a point forecast, take the expert at its word, and default to window.
             timeout: Seconds to wait for the expert, which then runs in a thread of its own.
@@ -79,7 +79,7 @@ class Parts:
         self._query = options.checked_rule(query, policy, self._paper)
         self._rng = np.random.default_rng(None if seed is None else [seed, 1])
         self._clock = Clock(period)
-        self._timeline = Timeline(forecaster, period, seed)
+        self._timeline = Timeline(forecaster, period)
         self._beliefs: Beliefs | None = None
         if isinstance(policy, ModelPolicy):
             self._form = Form(policy.encoder)

@@ -35,15 +35,11 @@ class Timeline:
 
     _draft: "Timeline | None" = None  # saves work; never stored
 
-    def __init__(
-        self, forecaster: Forecaster | str | None, period: timedelta, seed: int | None
-    ) -> None:
+    def __init__(self, forecaster: Forecaster | str | None, period: timedelta) -> None:
         day = periods_a_day(period)
         day = day if day <= MAX_PERIOD else 1  # too many to remember, so no daily cycle
         if forecaster is None or isinstance(forecaster, str):
-            forecaster = make_forecaster(
-                "seasonal" if forecaster is None else forecaster, day, seed
-            )
+            forecaster = make_forecaster("seasonal" if forecaster is None else forecaster, day)
         self._forecaster = with_samples(forecaster)
         # Whole weeks, or days where rounds are short. Twice this many rounds are held or awaited.
         cycle = 7 * day if day <= 24 else day
