@@ -167,6 +167,8 @@ class Encoder:
                 raise InputError(f"a context is one row, not shape {vector.shape}; pass one row")
             self._fit_width(vector.size, keep)
             return vector.flatten()
+        if fields is not x and (known := self.familiar(fields)) is not None:
+            return np.frombuffer(known).copy()
         return self._table({name: [value] for name, value in fields.items()}, 1, keep).ravel()
 
     def familiar(self, x: Any) -> bytes | None:

@@ -56,10 +56,6 @@ def compare(
     squares, dots, values, prior = work[0], work[1], work[2], 0.0
     for s in range(count):
         rescale(frame, contexts[s * width : (s + 1) * width], z[s])
-        for a in range(first, last):
-            n = int(tallies[a, POINTS])
-            measure(z[s], points[a], n, squares, dots)
-            evaluate(terms, squares, dots, n, similar[s, a])
         for t in range(s + 1):
             square = product = 0.0
             for i in range(width):
@@ -69,6 +65,11 @@ def compare(
         evaluate(terms, squares, dots, s + 1, values)
         for t in range(s + 1):
             prior += values[t] * (1 + (t < s))
+    for a in range(first, last):  # an arm's points stay in the cache for all the samples
+        n = int(tallies[a, POINTS])
+        for s in range(count):
+            measure(z[s], points[a], n, squares, dots)
+            evaluate(terms, squares, dots, n, similar[s, a])
     return float(max(prior, 0.0) / count**2)
 
 

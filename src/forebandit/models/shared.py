@@ -1,5 +1,6 @@
 """Sharing data between arms through their features."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -58,13 +59,13 @@ class SharedModel(Model):
         return np.hstack([ones, features]) if self._products else ones
 
     def score(self, x: bytes) -> bool:
-        return self._own.score(x) and self._add_common(x)
+        return self._own.score(x) and self._add(self._common.score_many, x)
 
     def skim(self, x: bytes) -> bool:
-        return self._own.skim(x) and self._add_common(x)
+        return self._own.skim(x) and self._add(self._common.skim_many, x)
 
-    def _add_common(self, x: bytes) -> bool:
-        common = self._common.score_many(self._joint(np.frombuffer(x)[None], self._features)[:, 0])
+    def _add(self, score_many: Callable[[Floats], Floats], x: bytes) -> bool:
+        common = score_many(self._joint(np.frombuffer(x)[None], self._features)[:, 0])
         self.belief[0] = self._own.belief[0] + common[:, 0, 0]
         self.belief[1] = np.hypot(self._own.belief[1], common[:, 1, 0])
         return True
@@ -74,7 +75,7 @@ class SharedModel(Model):
             self._recentre(np.frombuffer(x))
         joint = self._joint(np.frombuffer(x)[None], self._features[arm, None]).tobytes()
         self._common.learn(joint, 0, reward)
-        self._common.score(joint)
+        self._common.skim(joint)
         self._own.learn(x, arm, reward - float(self._common.belief[0, 0]))
         self.scales[:] = self._common.scales
         self.scales[0] = max(self.scales[0], self._own.scales[0])
