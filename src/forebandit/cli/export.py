@@ -22,7 +22,7 @@ def export(
     ] = None,
     out: Annotated[
         Path | None,
-        Option("--out", "-o", metavar="FILE", help="[default: standard output]"),
+        Option("--out", "--output", "-o", metavar="FILE", help="[default: standard output]"),
     ] = None,
     config: ConfigOption = CONFIG,
     agent: AgentOption = "default",

@@ -21,7 +21,7 @@ def _encoded(fields: Fields, encoder: Encoder, learning: bool) -> Floats | None:
 
     Replay asks hundreds of times about a few rows, and a frame would cost more than the answer.
     """
-    known, count = encoder._levels, fields.numbers.shape[1]
+    known, count = encoder.levels, fields.numbers.shape[1]
     same = encoder.fields == (*(fields.names or ()), *fields.categories)
     if not same or known.keys() != fields.categories.keys():
         return None
@@ -38,7 +38,7 @@ def contexts_for(policy: "Policy", log: Log, learning: bool = False) -> Any:
     """The log's contexts in the form that `policy` has learned from, if they can be put so."""
     fields, encoder = log.fields, getattr(policy, "encoder", None)
     if encoder is None:  # it takes a row at a time
-        named = fields.names is not None and getattr(policy, "_reads_contexts", True)
+        named = fields.names is not None and policy.reads_contexts
         return log.contexts.to_dicts() if named else fields.numbers
     if encoder.width is None:
         return log.contexts
