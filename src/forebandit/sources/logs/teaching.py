@@ -67,7 +67,10 @@ def contexts_for(policy: "Policy", log: Log, learning: bool = False) -> Any:
 def teach(policy: "Policy", log: Log, probabilities: Floats | None) -> None:
     """Have `policy` learn every row of `log`."""
     places = log.places_in(policy.arms)[log.chosen]
-    arms = np.array(policy.arms, object)[places].tolist()
+    arms = np.array(policy.arms)  # whole numbers are learned faster from an array
+    arms = (
+        arms[places] if arms.dtype.kind == "i" else np.array(policy.arms, object)[places].tolist()
+    )
     policy.learn_many(contexts_for(policy, log, True), arms, log.rewards, probabilities)
 
 

@@ -194,7 +194,9 @@ def scan(text: bytes) -> Scan:
     if named <= MAX_WIDTH and getattr(_kept, "keys", None) != keys.tobytes():
         _kept.names, _kept.keys = list(map(name, range(named))), keys.tobytes()
     names = name if named > MAX_WIDTH else _kept.names.__getitem__
-    kept = counts[:lines].copy(), ids[:total].copy(), values[:total].copy()
+    if not hasattr(_kept, "ids") or not np.array_equal(_kept.ids[:total], ids[:total]):
+        _kept.ids = ids[:total].copy()  # lines with the same fields share theirs
+    kept = counts[:lines].copy(), _kept.ids[:total], values[:total].copy()
     actions = np.where(spans[:, 0] < 0, spans[:, 1], -1).astype(np.int64)
     fault = None
     if failed >= 0:
