@@ -68,6 +68,10 @@ def _label(event: _Event) -> tuple[int, float, float] | None:
     return action, event._label_cost, probability
 
 
+def _tags(actions: bytes) -> tuple[Any, ...]:
+    return tuple([action._tag for action in _parse_actions(actions) or ()])
+
+
 def _lines(chunk: bytes) -> Iterable[bytes]:
     return chunk.splitlines() if b"\r" in chunk else io.BytesIO(chunk)  # which is twice as fast
 
@@ -76,13 +80,15 @@ def read_dsjson(chunks: Iterable[bytes], hash_width: int | None) -> Log:
     collector, menus, drops = Collector(), dict[_Menu, int](), set[float]()
     rows, skipped = bytearray(), 0
 
-    @functools.lru_cache(_RECENT_MENUS)  # most of a line is its actions, which are seldom new
-    def menu(actions: bytes, ranked: frozenset[int]) -> tuple[int, int]:
+    tags_of = functools.lru_cache(_RECENT_MENUS)(_tags)  # most of a line, and seldom new
+
+    @functools.lru_cache(_RECENT_MENUS)
+    def menu(actions: bytes, ranked: tuple[int, ...]) -> tuple[int, int]:
         """Its place among `menus`, and its length."""
-        if not (tags := tuple([action._tag for action in _parse_actions(actions) or ()])):
+        if not (tags := tags_of(actions)):
             check_arm_count(count := max(ranked, default=0))
             tags = tuple(range(1, count + 1))
-        return menus.setdefault((tags, ranked), len(menus)), len(tags)
+        return menus.setdefault((tags, frozenset(ranked)), len(menus)), len(tags)
 
     for number, line in enumerate(itertools.chain.from_iterable(map(_lines, chunks)), 1):
         if not line or line.isspace():
@@ -94,13 +100,13 @@ def read_dsjson(chunks: Iterable[bytes], hash_width: int | None) -> Log:
                 continue
             if (shared := event.c) is None:
                 raise ValueError("it has no c")
-            action, ranked = label[0], frozenset(event.a or ())
+            action, ranked = label[0], event.a or ()
             place, length = menu(bytes(shared.pop("_multi", b"null")), ranked)
             if not 1 <= action <= length or (ranked and action not in ranked):
                 raise InputError(f"the action {action} is not among those in 'a' and '_multi'")
             rows += _pack_row(number, place, *label)
-            for key, spelled in shared.items():
-                shared[key] = _parse(spelled)
+            for key in shared:
+                shared[key] = _parse(shared[key])
             collector.add(shared)
             drops.add(event.pdrop or 0.0)
         except InputError as error:
