@@ -99,7 +99,7 @@ def sizes() -> Iterator[Row]:
         theirs = peer_time(contexts, costs, 200 if arms < 1_000 else 10)
         for form in FORMS if width == 10 else ["array"]:
             mean = round_times([FORMS[form](x) for x in contexts], costs).mean()
-            yield Row(f"Round, {arms:,} arms, width {width}, {form}", "µs", mean, PEER, theirs)
+            yield Row(f"Round, {arms:,} arms, width {width}, {form}", "µs", mean, PEER, theirs, 1)
     contexts, costs = workload(60_000, 5, 1)
     times = round_times(contexts[:, 0].tolist(), costs)
     yield Row("Default round after 50,000", "µs", times[50_000:].mean(),
