@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import tracemalloc
 import zipfile
 
 import polars as pl
@@ -143,6 +144,26 @@ def test_a_heading_may_begin_as_parquet_does(read):
 
 def test_gzip_is_unpacked(read):
     assert read(gzip.compress(hourly(1, 2).encode("utf-8-sig"))).values.tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_reading_reserves_memory_by_the_files_size_and_not_by_the_limit(save, pack):
+    text = b"12345\n" * 500_000
+    path = save(pack(text))
+    tracemalloc.start()
+    try:
+        assert content.read_content(path) == text
+        assert tracemalloc.get_traced_memory()[1] < 4 * len(text)
+    finally:
+        tracemalloc.stop()
+
+
+def test_gzip_is_unpacked_no_further_than_the_limit(save, monkeypatch):
+    monkeypatch.setattr(content, "MAX_BYTES", 2 * 10**6)
+    assert len(content.read_content(save(gzip.compress(b"1\n" * 10**6)))) == content.MAX_BYTES
+    never_reached = b"damage"
+    with pytest.raises(InputError, match="limit of 2 MB"):
+        content.read_content(save(gzip.compress(b"1\n" * 10**7) + never_reached))
 
 
 @pytest.mark.parametrize("last", ["", "Total,9\n", "time,load\n", "\n,\n"])

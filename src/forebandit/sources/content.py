@@ -2,6 +2,7 @@
 
 import codecs
 import gzip
+import io
 import os
 import sys
 import zlib
@@ -56,12 +57,21 @@ def read_content(path: FilePath) -> bytes:
         return content_of(file, name_of(path))
 
 
+def _within_limit(file: BinaryIO, head: bytes) -> bytes | None:
+    """A read reserves all that it asks for, and a small machine cannot spare the whole limit."""
+    if (size := os.fstat(file.fileno()).st_size) > MAX_BYTES:
+        return None
+    content = io.BytesIO(head + file.read(size))  # all of a plain file, and not copied
+    while content.seek(0, io.SEEK_END) <= MAX_BYTES:
+        if not (piece := file.read(1 << 20)):
+            return content.getvalue()
+        content.write(piece)
+    return None
+
+
 def content_of(file: BinaryIO, source: str, head: bytes = b"") -> bytes:
     """`head` and the rest of `file`: a workbook or Parquet as it is, anything else as UTF-8."""
-    if (
-        os.fstat(file.fileno()).st_size > MAX_BYTES
-        or len(data := head + file.read(MAX_BYTES + 1)) > MAX_BYTES
-    ):
+    if (data := _within_limit(file, head)) is None:
         raise InputError(
             f"{source} is over the limit of {MAX_BYTES // 10**6:,} MB; "
             "export fewer rows, or save it as Parquet"
