@@ -74,9 +74,21 @@ def test_a_log_teaches_what_its_rows_do_one_by_one(rounds, width, half_life, mon
         one.learn_one(x, arm, reward)
     found, wanted = (policy.estimate_many(log[0][:50]) for policy in (many, one))
     np.testing.assert_allclose([found.mean, found.std], [wanted.mean, wanted.std], atol=1e-6)
-    kept = [slot.GAIN, slot.SURPRISE, slot.PLAYS]
-    np.testing.assert_allclose(many._model.tallies[:, kept], one._model.tallies[:, kept], 1e-6)
+    found, wanted = many._model.tallies, one._model.tallies
+    kept, within_window = [slot.GAIN, slot.PLAYS], wanted[:, slot.PLAYS] < 256
+    np.testing.assert_allclose(found[:, kept], wanted[:, kept], 1e-6)
+    np.testing.assert_allclose(*(t[within_window, slot.SURPRISE] for t in (found, wanted)), 1e-6)
     assert many.observations == rounds
+
+
+@pytest.mark.parametrize("kind", [fb.LinearThompson, fb.KernelThompson])
+def test_an_arm_that_turns_noisy_is_noticed_however_long_its_past(kind):
+    rng, policy = np.random.default_rng(0), kind(1)
+    policy.learn_many(rng.normal(size=20_000), [0] * 20_000, rng.normal(size=20_000))
+    assert policy._model.tallies[0, slot.SURPRISE] == pytest.approx(1, abs=0.25)
+    for x, reward in rng.normal(0, [1, 2], (500, 2)):
+        policy.learn_one(x, 0, reward)
+    assert policy._model.tallies[0, slot.SURPRISE] > 2
 
 
 def wide_policy(start=120, **options):

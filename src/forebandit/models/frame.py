@@ -111,7 +111,8 @@ def account(
     """Note that an arm absorbed rounds with this error, whose expected square was `variance`."""
     tally[STAMP] = frame[SEEN]
     tally[GAIN] += math.log(variance / noise)
-    tally[ABSORBED] = min(tally[ABSORBED] + rounds, 256.0 if frame[FADING] else math.inf)
+    if rounds:  # a window of 256 plays, or of a longer batch
+        tally[ABSORBED] = min(tally[ABSORBED], 255.0) + rounds
     tally[SURPRISE] += (error**2 / variance - rounds * tally[SURPRISE]) / (tally[ABSORBED] + 1.0)
 
 
