@@ -92,7 +92,7 @@ def widths() -> Iterator[Row]:
             times = microseconds(ours(kind(arms, seed=0)), contexts, rewards)
             theirs = microseconds(peer(arms, width), contexts[:600], rewards).mean()
             case = f"{kind.__name__}, K={arms}, d={width}"
-            slowest = f"median {np.median(times):.3g}, slowest {times.max():,.0f}"
+            slowest = f"median {np.median(times):,.1f}, slowest {times.max():,.0f}"
             yield Row(
                 f"{case}, first 10,000 rounds ({slowest})", "mean µs", times.mean(), name, theirs, 1
             )
