@@ -53,7 +53,8 @@ def _service(kind: str, folder: Path, short_location: str, long_location: str) -
     short = _journal(folder / "short", short_location, 10_000)
     long = _journal(folder / "long", long_location, 1_000_000)
     beside = "at 10,000"
-    starts = np.min([[_start_up(config) for config in (long, short)] for _ in range(2)], axis=0)
+    # The least of several, as PostgreSQL is busy for a while after a million inserts.
+    starts = np.min([[_start_up(config) for config in (long, short)] for _ in range(5)], axis=0)
     yield Row(
         f"{kind}: start-up at a million decisions", "s", starts[0], beside, starts[1], 1 / 1.2
     )
