@@ -104,6 +104,17 @@ def widths() -> Iterator[Row]:
         yield Row(f"Exp3, K={arms}", "mean µs", times[0], "river", times[1], 1)
 
 
+def exact_variances() -> Iterator[Row]:
+    """Not the default: `exploration` and `half_life` read every arm's whole covariance."""
+    for arms in (10, 100):
+        contexts, rewards = problem(10_000, arms, 256)
+        policy = fb.LinearThompson(arms, exploration=1, seed=0)
+        time = microseconds(ours(policy), contexts, rewards).mean()
+        theirs = microseconds(wabbit(arms, 256), contexts[:600], rewards).mean()
+        case = f"LinearThompson(exploration=1), K={arms}, d=256"
+        yield Row(case, "mean µs", time, "Vowpal Wabbit", theirs, 1)
+
+
 def forms() -> Iterator[Row]:
     contexts, rewards = problem(20_000, 10, 16)
     theirs = float(np.median(microseconds(wabbit(10, 16), contexts[:3000], rewards)))
@@ -193,5 +204,5 @@ def batches() -> Iterator[Row]:
 def run() -> Iterator[Row]:
     for kind in (fb.LinearThompson, fb.KernelThompson, fb.Exp3):  # load the compiled code
         microseconds(ours(kind(2)), *problem(20, 2, 1))
-    for part in (refitting, long_runs, widths, forms, batches):
+    for part in (refitting, long_runs, widths, exact_variances, forms, batches):
         yield from part()
