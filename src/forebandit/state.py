@@ -46,9 +46,9 @@ def saved(name: str) -> Callable[[Class], Class]:
     return register
 
 
-def shaped(array: Any, *shape: int) -> bool:
-    """Whether this is a C-ordered array of float64 with this shape."""
-    plain = type(array) is np.ndarray and array.dtype == np.float64 and array.flags.c_contiguous
+def shaped(array: Any, *shape: int, dtype: Any = np.float64) -> bool:
+    """Whether this is a C-ordered array of this shape and type, as compiled code will assume."""
+    plain = type(array) is np.ndarray and array.dtype == dtype and array.flags.c_contiguous
     return plain and array.shape == shape and all(type(size) is int for size in shape)
 
 

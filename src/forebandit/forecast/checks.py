@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike
 
 from forebandit.arrays import Floats
 from forebandit.errors import InputError, whole
@@ -30,12 +30,6 @@ class Checked:
 
     def _checked(self, covariates: ArrayLike, steps: int) -> Floats:
         raise no_covariates(self)
-
-
-def laid_out(array: Any, dtype: DTypeLike, *shape: int) -> bool:
-    """Whether this is a C-ordered array of this type and shape, as compiled code will assume."""
-    plain = type(array) is np.ndarray and array.flags.c_contiguous
-    return plain and array.dtype == dtype and array.shape == shape
 
 
 def no_covariates(forecaster: object) -> InputError:

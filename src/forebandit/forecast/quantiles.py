@@ -4,7 +4,6 @@ import numpy as np
 
 from forebandit.arrays import Floats, Ints
 from forebandit.errors import finite
-from forebandit.forecast.checks import laid_out
 from forebandit.jit import lean
 from forebandit.state import saved, shaped
 
@@ -45,7 +44,7 @@ class Dependence:
     def _is_sound(self) -> bool:
         return (
             shaped(self._errors, self.width, SAMPLES)
-            and laid_out(self._ranks, np.int64, self.width, SAMPLES)
+            and shaped(self._ranks, self.width, SAMPLES, dtype=np.int64)
             and bool((np.sort(self._ranks) == np.arange(SAMPLES)).all())
             and type(self._next) is int
             and 0 <= self._next < SAMPLES

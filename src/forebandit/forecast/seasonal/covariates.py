@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from forebandit.arrays import Floats
-from forebandit.forecast.checks import laid_out
 from forebandit.forecast.seasonal import forecasting
 from forebandit.forecast.seasonal.memory import DAYS, Records, copied, within
 from forebandit.jit import direct
@@ -42,10 +41,10 @@ class Covariates:
         count, size = self.count, _LAGS * self.count
         return (
             shaped(self.past, length, count)
-            and laid_out(self._moments, _MOMENTS, count)
+            and shaped(self._moments, count, dtype=_MOMENTS)
             and shaped(self._attention, width, count)
             and shaped(self._distances, DAYS, count)
-            and laid_out(self._terms, _TERM, width, size)
+            and shaped(self._terms, width, size, dtype=_TERM)
             and shaped(self._covariance, width, size, size)
         )
 

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from forebandit.arrays import Floats
 from forebandit.errors import InputError, whole
-from forebandit.forecast.checks import MAX_PERIOD, Checked, as_row, as_rows, check_steps, laid_out
+from forebandit.forecast.checks import MAX_PERIOD, Checked, as_row, as_rows, check_steps
 from forebandit.forecast.quantiles import SAMPLES, Dependence
 from forebandit.forecast.seasonal import forecasting, learning
 from forebandit.forecast.seasonal.analogs import REACH
@@ -24,7 +24,7 @@ from forebandit.forecast.seasonal.memory import (
     start,
 )
 from forebandit.forecast.seasonal.spikes import Spikes, longest_spike
-from forebandit.state import saved
+from forebandit.state import saved, shaped
 
 _MAX_CELLS = 1_000_000  # dimensions times steps a day: about 1 GiB of history
 
@@ -130,8 +130,8 @@ class Seasonal(Checked):
             and 1 <= self.period <= MAX_PERIOD
             and self._width != 0
             and _kept(self.period) == self._kept <= self._now <= self._length - 2
-            and laid_out(self._states, STATE, width)
-            and laid_out(self._past, PAST, width, length)
+            and shaped(self._states, width, dtype=STATE)
+            and shaped(self._past, width, length, dtype=PAST)
             and (covariates is None or (width > 0 and covariates.fits(width, length)))
             and (dependence is None or dependence.width == width)
             and self._spikes.fits(width, self._time)

@@ -7,10 +7,9 @@ every average and earlier day would carry the spike for weeks. So it is relearne
 import numpy as np
 
 from forebandit.arrays import Floats
-from forebandit.forecast.checks import laid_out
 from forebandit.forecast.seasonal import forecasting, learning
 from forebandit.forecast.seasonal.memory import STATE, Records
-from forebandit.state import saved
+from forebandit.state import saved, shaped
 
 _LOUD = 10.0  # times the range seen so far, and beyond it
 _RARE = 0.05  # with more of the past held back than this, spikes are what the series does
@@ -33,7 +32,7 @@ class Spikes:
             type(column) is type(began) is int
             and 0 <= column < width
             and 0 <= began < time
-            and laid_out(before, STATE, 1)
+            and shaped(before, 1, dtype=STATE)
             for column, (began, before) in self.open.items()
         )
 
