@@ -18,6 +18,11 @@ DRAWS = 8
 
 
 @inner
+def _fits(frame: Floats, x: Floats) -> bool:
+    return slot.SLOTS + slot.FEATURE_SLOTS * len(x) == len(frame) and in_range(x)
+
+
+@inner
 def _design(frame: Floats, x: Floats, phi: Floats) -> float:
     """Fill φ, the intercept and the scaled context. Returns the prior variance there."""
     phi[0] = 1.0
@@ -40,7 +45,7 @@ def score(
 ) -> bool:
     """With φφᵀ laid out once, each arm's variance is one long dot product."""
     x = floats(raw)
-    if slot.SLOTS + slot.FEATURE_SLOTS * len(x) != len(frame) or not in_range(x):
+    if not _fits(frame, x):
         return False
     n, prior = len(x) + 1, _design(frame, x, work)
     products = work[n:]
@@ -63,7 +68,7 @@ def skim(
 ) -> bool:
     """`score`, with variances estimated from the arms' draws."""
     x = floats(raw)
-    if slot.SLOTS + slot.FEATURE_SLOTS * len(x) != len(frame) or not in_range(x):
+    if not _fits(frame, x):
         return False
     n, prior = len(x) + 1, _design(frame, x, work)
     for a in range(len(arms)):
