@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _NOT_ON_OFFER = ("true-context", "best-fixed")  # one ignores the budget; the other is the bar
 _ROUNDING = 1e-9
 _SMALL_SAVING = 0.01
-_FEWEST_DAYS, _FEWEST_ROUNDS = 14, 100
+FEWEST_DAYS, _FEWEST_ROUNDS = 14, 100
 _MANY_GAPS = 0.1
 
 
@@ -62,7 +62,7 @@ def judge(result: "Backtest") -> Verdict:
     lows = {name: saving.low for name, saving in savings.items()}
     winners = [name for name, saving in savings.items() if is_sure(saving, fixed.cost.value)]
     winner = "value" if "value" in winners else max(winners, key=lows.__getitem__, default=None)
-    short = result.rounds < max(_FEWEST_DAYS * fixed.rounds_a_day, _FEWEST_ROUNDS)
+    short = result.rounds < max(FEWEST_DAYS * fixed.rounds_a_day, _FEWEST_ROUNDS)
     if winner is None:
         doubt = ", but there is too little data to be sure" if short else ""
         sentence = (

@@ -12,13 +12,14 @@ from rich.table import Table
 from forebandit.errors import InputError
 from forebandit.lab.sweeps.cells import Setting
 from forebandit.lab.sweeps.tables import Sweep
+from forebandit.lab.verdict import FEWEST_DAYS
 from forebandit.report import charts
 from forebandit.report.terminal import plain_console, plain_table
 from forebandit.sources.logs.write import safe_csv
 from forebandit.sources.text import counted, printable
 from forebandit.state import write_atomically
 
-_DRAWN_ROWS, _PRINTED_FAILURES, _FEW_DAYS = 30, 10, 14
+_DRAWN_ROWS, _PRINTED_FAILURES = 30, 10
 _CHECKPOINT, _CELLS, _RANKING, _PICTURE = (
     "checkpoint.jsonl", "cells.csv", "ranking.csv", "comparison.png",
 )  # fmt: skip
@@ -130,7 +131,7 @@ def print_sweep(result: Sweep) -> None:
         console.print(table, "", sep="\n")
     if len(comparison) > 1:
         notes.append("Each trace shows the best of several settings, which flatters it a little.")
-    if short := (ranking["days"] < _FEW_DAYS).sum():
+    if short := (ranking["days"] < FEWEST_DAYS).sum():
         notes.append(
             f"{counted(int(short), 'verdict')} rest{'s' * (short == 1)} on under two weeks of "
             "data, too little to be sure."
