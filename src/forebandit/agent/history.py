@@ -4,7 +4,7 @@ from typing import Any
 
 from forebandit.agent.form import Form
 from forebandit.agent.timeline import Rows
-from forebandit.contexts import named_fields
+from forebandit.contexts import frame_rows, named_fields
 from forebandit.errors import InputError
 from forebandit.forecast.checks import as_table
 
@@ -27,7 +27,7 @@ def refuse_categories(covariates: Any) -> None:
 def _unnamed(table: Any, form: Form) -> tuple[Any, Any]:
     """A table with named fields as the vectors of their numbers, and its last whole row."""
     if hasattr(table, "columns"):
-        table = [table[row : row + 1] for row in range(len(table))]
+        table = frame_rows(table)
     if not (isinstance(table, list | tuple) and any(map(named_fields, table))):
         return table, None
     fields = [named_fields(row) for row in table]
